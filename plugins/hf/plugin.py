@@ -1,0 +1,73 @@
+"""The transformers backend."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from crossfade.sdk import LogitsModel, ModelSpec, UserError
+
+from .devices import cache_size, choose_device, choose_dtype
+from .hub import fetch
+from .kernels import tune_linear_layers
+from .packed import PackedModel
+from .serial import SerialModel
+from .tokenizer import HfTokenizer
+
+
+def load(model: ModelSpec) -> LogitsModel:
+    options = model.options
+    transformers.logging.disable_progress_bar()
+    device = choose_device(options["device"])
+    trusted = options["trust_remote_code"]
+
+    folder = fetch(model.id, options["revision"], model.progress, weights=True)
+    tokenizer_folder = folder
+    if options["tokenizer"]:
+        tokenizer_folder = fetch(options["tokenizer"], None, model.progress, weights=False)
+
+    model.progress("Reading the weights")
+    network = _read(
+        AutoModelForCausalLM,
+        model.id,
+        folder,
+        trust_remote_code=trusted,
+        dtype=choose_dtype(options["dtype"], device),
+        device_map="auto" if device == torch.device("cuda") else device,
+    )
+    inner = _read(AutoTokenizer, options["tokenizer"] or model.id, tokenizer_folder, trust_remote_code=trusted)
+    tokenizer = HfTokenizer(inner, network)
+
+    model.progress("Tuning for this machine")
+    backend: PackedModel | SerialModel | None = PackedModel.if_exact(network)
+    if backend is None:
+        backend = SerialModel(network)
+    elif device.type == "cpu":
+        tune_linear_layers(network)
+    backend.tokenizer = tokenizer
+    backend.context_length, backend.slots = cache_size(network, options["context_length"], options["slots"])
+    print(f"{type(backend).__name__} on {device}, {network.dtype}, {backend.slots} slots")
+    return backend
+
+
+def _read(auto_class: Any, name: str, folder: Path, **options: Any) -> Any:
+    try:
+        if auto_class is AutoTokenizer:
+            return auto_class.from_pretrained(folder, **options)
+        network, report = auto_class.from_pretrained(folder, output_loading_info=True, **options)
+    except torch.OutOfMemoryError:
+        raise UserError(f"{name} does not fit in the GPU's memory. Choose a smaller model.") from None
+    except Exception as error:
+        if "trust_remote_code" in str(error):
+            raise UserError(
+                f"{name} comes with code of its own, which has not been run. "
+                "If you trust its publisher, turn on the load option trust_remote_code."
+            ) from None
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(f"transformers can't read {name} as a causal language model: {cause}") from None
+    # transformers would fill these with random numbers, and only warn.
+    if missing := sorted(report["missing_keys"]):
+        raise UserError(f"The files of {name} lack {len(missing)} of its weights, such as {missing[0]}.")
+    return network

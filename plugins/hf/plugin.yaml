@@ -1,0 +1,36 @@
+api: 1
+name: Transformers
+description: Any causal language model from huggingface.co or a folder, on CUDA, MPS or the CPU.
+requires: [torch>=2.13, "transformers>=5.27,<6", accelerate, psutil]
+hub: true
+files: ["*/*.safetensors", "*/pytorch_model*.bin"]
+options:
+  dtype:
+    label: Precision
+    choices: [auto, float32, bfloat16, float16]
+    default: auto
+    help: Auto is the fastest that the device computes natively.
+  device:
+    label: Device
+    default: auto
+    help: auto, cpu, mps, cuda (spread over all GPUs) or one GPU, such as cuda:1.
+  context_length:
+    label: Context length
+    type: integer
+    min: 32
+    help: "Empty: the model's own, as far as memory allows, up to 32,768."
+  slots:
+    label: Cache slots
+    type: integer
+    min: 1
+    help: "Branches that run or stay cached at once. Empty: as many as fit, from 4 to 32."
+  revision:
+    label: Revision
+    help: A branch, tag or commit of the model's repository.
+  tokenizer:
+    label: Tokenizer
+    help: Another repository or folder to take the tokenizer from.
+  trust_remote_code:
+    label: Run the model's own code
+    type: boolean
+    help: Lets its publisher run any code on this machine.

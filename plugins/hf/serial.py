@@ -1,0 +1,85 @@
+"""The slower path, for any architecture: a forward pass for each row, on the model's own kind of cache."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from numpy.typing import ArrayLike
+from transformers import DynamicCache
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+
+from crossfade.sdk import LogitsModel, Row
+
+from .probe import TOKENS, agrees, plain_logits
+
+
+@dataclass
+class _Slot:
+    tokens: list[int]
+    cache: Any
+
+
+class SerialModel(LogitsModel):
+    """Where the cache can't do what a row asks, the row's whole sequence is computed afresh."""
+
+    def __init__(self, network: Any) -> None:
+        self._network = network
+        self._slots: dict[int, _Slot] = {}
+        arguments = inspect.signature(network.forward).parameters
+        # A model's own code may be older than the renaming of this argument.
+        self._cache_name = "cache" if "cache" in arguments else "past_key_values"
+        self._last_only = {"logits_to_keep": 1} if "logits_to_keep" in arguments else {}
+
+        expected = plain_logits(network, TOKENS)[-1:]
+
+        def works(*rows: Row) -> bool:
+            return _succeeds(lambda: agrees([self.forward([r]) for r in rows][-1], expected, network.dtype))
+
+        # Each ability is switched on, tried, and kept only if the result is right.
+        self._steps = self._extends = True
+        self._rewinds = _succeeds(self._has_attention_only)
+        self._rewinds = self._rewinds and works(Row(0, 0, TOKENS[:5] * 2), Row(0, 5, TOKENS[5:]))
+        self._extends = works(Row(0, 0, TOKENS[:5]), Row(0, 5, TOKENS[5:]))
+        self._steps = works(Row(0, 0, TOKENS[:-1]), Row(0, len(TOKENS) - 1, TOKENS[-1:]))
+        self._slots.clear()
+        if not self._extends:
+            self.prefill_tokens = 2**31  # In pieces, each would start again from the beginning.
+
+    @torch.inference_mode()
+    def forward(self, rows: Sequence[Row]) -> ArrayLike:
+        return torch.stack([self._run(row) for row in rows]).float().cpu().numpy()
+
+    def _run(self, row: Row) -> torch.Tensor:
+        slot = self._slots.pop(row.slot, _Slot([], None))
+        tokens = [*slot.tokens[: row.start], *row.tokens]
+        surplus = len(slot.tokens) - row.start
+        can_go_on = self._steps if len(row.tokens) == 1 else self._extends
+        if row.start and slot.cache is not None and can_go_on and (self._rewinds or not surplus):
+            cache, new = slot.cache, row.tokens
+            if surplus:
+                cache.crop(-surplus)
+        else:
+            # Without a config the cache keeps what has left a sliding window, so it can be rewound.
+            cache, new = DynamicCache() if self._rewinds else None, tokens
+        output = self._network(
+            input_ids=torch.tensor([new], device=self._network.device),
+            use_cache=True,
+            **{self._cache_name: cache},
+            **self._last_only,
+        )
+        self._slots[row.slot] = _Slot(tokens, getattr(output, self._cache_name, None))
+        logits: torch.Tensor = output.logits[0, -1]
+        return logits
+
+    def _has_attention_only(self) -> bool:
+        layers = DynamicCache(config=self._network.config).layers
+        return all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers)
+
+
+def _succeeds(check: Callable[[], bool]) -> bool:
+    try:
+        return check()
+    except Exception:
+        return False

@@ -1,0 +1,39 @@
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from crossfade.sdk import Tokenizer, UserError
+
+# Some publishers leave their role markers unflagged, as DeepSeek does.
+_LOOKS_SPECIAL = re.compile(r"<[|｜].+[|｜]>")
+
+
+class HfTokenizer(Tokenizer):
+    def __init__(self, inner: Any, network: Any) -> None:
+        self._inner = inner
+        # Given no vocabulary file, transformers makes up an empty tokenizer.
+        if not self.decode(self.encode("a")):
+            raise UserError("This model has no tokenizer files. Name a tokenizer in the load options.")
+        if max(self.encode("Hello, world")) >= network.get_input_embeddings().num_embeddings:
+            raise UserError("The tokenizer has tokens that the model lacks, so it is for another model.")
+
+        template = inner.chat_template
+        self.chat_template = template.get("default") if isinstance(template, dict) else template
+        self.bos_token = inner.bos_token or ""
+        self.eos_token = inner.eos_token or ""
+        configured = network.generation_config.eos_token_id
+        ends = [inner.eos_token_id, *(configured if isinstance(configured, list) else [configured])]
+        self.eos_token_ids = {token for token in ends if token is not None}
+        self.special_tokens = {
+            token.content: id
+            for id, token in inner.added_tokens_decoder.items()
+            if token.special or _LOOKS_SPECIAL.fullmatch(token.content)
+        }
+
+    def encode(self, text: str) -> Sequence[int]:
+        tokens: list[int] = self._inner.encode(text, add_special_tokens=False, verbose=False)
+        return tokens
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        text: str = self._inner.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return text

@@ -1,0 +1,137 @@
+"""What a plugin's folder declares in plugin.yaml and models.yaml."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from packaging.requirements import Requirement
+from pydantic import AfterValidator, Field, FiniteFloat, TypeAdapter, ValidationError, model_validator
+
+from crossfade.backends.yaml_file import Record, read_yaml, validate
+from crossfade.sdk import UserError
+from crossfade.sdk._wire import SAMPLING_SETTINGS
+
+API_VERSION = 1
+
+_TYPES: Mapping[str, tuple[TypeAdapter[Any], str]] = {
+    "text": (TypeAdapter(str), "text"),
+    "integer": (TypeAdapter(int), "a whole number"),
+    "number": (TypeAdapter(FiniteFloat), "a number"),
+    "boolean": (TypeAdapter(bool), "true or false"),
+}
+
+
+class Option(Record):
+    """A load option, which the page turns into a control."""
+
+    type: Literal["text", "integer", "number", "boolean"] = "text"
+    label: str = ""
+    help: str = ""
+    default: Any = None
+    choices: tuple[str, ...] = ()
+    min: float | None = None
+
+    def parse(self, name: str, value: object) -> Any:
+        """The typed value, from a file, a form or the command line. Empty means the default."""
+        if value is None or value == "":
+            if self.default in (None, ""):
+                return False if self.type == "boolean" else None
+            value = self.default
+        adapter, expected = _TYPES[self.type]
+        try:
+            parsed = adapter.validate_python(value)
+        except ValidationError:
+            raise UserError(f"The load option {name} must be {expected}, not {value!r}.") from None
+        if self.choices and parsed not in map(adapter.validate_python, self.choices):
+            raise UserError(f"The load option {name} must be one of {', '.join(self.choices)}, not {value!r}.")
+        if self.min is not None and self.type != "text" and parsed < self.min:
+            raise UserError(f"The load option {name} must be at least {self.min:g}, not {value!r}.")
+        return parsed
+
+
+# The worker applies this one itself, for every backend that is given tokens.
+_CHAT_TEMPLATE = Option(
+    label="Chat template",
+    help="llama3, chatml, alpaca, vicuna, mistral, plain, or a Jinja file. Empty: the model's own.",
+)
+
+
+class Needs(Record):
+    """The least hardware on which a model is a good default."""
+
+    cores: int = 0
+    memory_gb: float = 0
+    gpu_memory_gb: float = 0
+
+
+class ModelEntry(Record):
+    id: str = Field(min_length=1)
+    name: str = ""
+    description: str = ""
+    size_gb: float | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    default_on: tuple[Needs, ...] = ()
+
+
+def _known_api(version: int) -> int:
+    if version != API_VERSION:
+        raise ValueError(f"is {version}, but this Crossfade runs plugins of api {API_VERSION}")
+    return version
+
+
+def _requirement(text: str) -> str:
+    try:
+        Requirement(text)
+    except ValueError:
+        raise ValueError(f"is not a pip requirement: {text!r}") from None
+    return text
+
+
+def _setting(name: str) -> str:
+    if name not in SAMPLING_SETTINGS:
+        raise ValueError(f"must be one of {', '.join(SAMPLING_SETTINGS)}, not {name!r}")
+    return name
+
+
+class _ModelList(Record):
+    models: tuple[ModelEntry, ...] = ()
+
+
+class Manifest(_ModelList):
+    api: Annotated[int, AfterValidator(_known_api)]
+    name: str = Field(min_length=1)
+    description: str = ""
+    requires: tuple[Annotated[str, AfterValidator(_requirement)], ...] = ()
+    supports: tuple[Annotated[str, AfterValidator(_setting)], ...] = ()
+    files: tuple[str, ...] = ()
+    hub: bool = False
+    options: dict[str, Option] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _options_parse(self) -> Self:
+        for options in ({}, *(entry.options for entry in self.models)):
+            self.parse_options(options)
+        return self
+
+    @property
+    def all_options(self) -> dict[str, Option]:
+        return {**self.options, "chat_template": _CHAT_TEMPLATE}
+
+    def parse_options(self, given: Mapping[str, object]) -> dict[str, Any]:
+        known = self.all_options
+        if unknown := sorted(given.keys() - known.keys()):
+            raise UserError(f"{self.name} has no load option {unknown[0]!r}. It has: {', '.join(known)}.")
+        return {name: option.parse(name, given.get(name)) for name, option in known.items()}
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / "plugin.yaml"
+    manifest = validate(Manifest, read_yaml(path), path)
+    if not (folder / "plugin.py").is_file():
+        raise UserError(f"{folder}: plugin.py is missing.")
+    if (path := folder / "models.yaml").is_file():
+        data = read_yaml(path)
+        listed = validate(_ModelList, data if isinstance(data, dict) else {"models": data}, path).models
+        models = [entry.model_dump() for entry in manifest.models + listed]
+        manifest = validate(Manifest, {**manifest.model_dump(), "models": models}, path)
+    return manifest

@@ -1,0 +1,81 @@
+"""A worker as the operating system sees it: a process group that speaks JSON lines."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from crossfade.sdk._wire import Line, encode
+
+_MAX_LINE_BYTES = 2**26
+_MAX_LOG_BYTES = 2**22
+
+
+class Process:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        self._process = process
+
+    @classmethod
+    async def start(cls, log: Path) -> "Process":
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("ab") as output:
+            if output.tell() > _MAX_LOG_BYTES:
+                output.truncate(0)
+            process = await asyncio.create_subprocess_exec(
+                # -P keeps the working folder off the import path.
+                *(sys.executable, "-P", "-u", "-m", "crossfade.worker"),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=output,
+                env={**os.environ, "PYTHONUTF8": "1"},
+                limit=_MAX_LINE_BYTES,
+                # Its own group, so that Ctrl+C reaches the server alone, which then saves and ends it.
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
+        return cls(process)
+
+    @property
+    def exited(self) -> bool:
+        return self._process.returncode is not None
+
+    def send(self, op: str, **details: object) -> None:
+        assert self._process.stdin
+        if not self._process.stdin.is_closing():
+            self._process.stdin.write(encode({"op": op, **details}))
+
+    async def lines(self) -> AsyncIterator[Line]:
+        assert self._process.stdout
+        async for line in self._process.stdout:
+            # Anything else was printed as Python started, or cut short by a crash.
+            if line.startswith(b'{"event"') and line.endswith(b"\n"):
+                yield json.loads(line)
+
+    def kill(self) -> None:
+        with suppress(OSError, psutil.Error):
+            if sys.platform == "win32":
+                root = psutil.Process(self._process.pid)
+                for process in (*root.children(recursive=True), root):
+                    process.kill()
+            else:
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    async def wait(self, grace: float = 0) -> str:
+        """Ends it if it is still running after `grace` seconds, and says how it ended."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._process.wait(), grace)
+        self.kill()
+        await self._process.communicate(b"")
+        status = await self._process.wait()
+        if status >= 0:
+            return f"exit status {status}"
+        if -status == 9:
+            return "killed, perhaps for lack of memory"
+        return signal.strsignal(-status) or f"signal {-status}"

@@ -1,0 +1,88 @@
+"""Reads the YAML files that people write by hand, and says in one line what is wrong with one."""
+
+import re
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from crossfade.sdk import UserError
+
+MAX_BYTES = 1024 * 1024
+
+R = TypeVar("R", bound="Record")
+
+
+class Record(BaseModel):
+    """A mapping in such a file. A field's letter case is free, and an empty field counts as absent."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, data: object) -> object:
+        if not isinstance(data, dict):
+            raise ValueError("expected fields in the form `name: value`")
+        return {str(key).lower(): value for key, value in data.items() if value is not None}
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text for the schema to convert, so that `name: No` and `id: 3.10` stay as typed."""
+
+    def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
+        tag: str = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        is_typed = kind is yaml.ScalarNode and not tag.endswith((":null", ":merge"))
+        return self.DEFAULT_SCALAR_TAG if is_typed else tag
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value.lower() in seen:
+                    raise yaml.MarkedYAMLError(None, None, f"{key.value!r} is given twice", key.start_mark)
+                seen.add(key.value.lower())
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> object:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path}: the file is larger than 1 MiB.")
+        return yaml.load(_decode(path.read_bytes()), _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UserError(f"{path}{line}: not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError, RecursionError):
+        raise UserError(f"{path}: not YAML text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}.") from None
+
+
+def validate(schema: type[R], data: object, path: Path) -> R:
+    try:
+        return schema.model_validate(data)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors()[:3]:
+            where = ".".join(map(str, problem["loc"]))
+            what = {
+                "missing": "is missing",
+                "extra_forbidden": "is not a known field",
+                "unexpected_keyword_argument": "is not a known setting",
+                "string_type": "must be text (put it in quotes)",
+            }.get(problem["type"]) or re.sub("^(Value error, |Input )", "", problem["msg"])
+            problems.append(f"`{where}` {what}" if where else what)
+        raise UserError(f"{path}: {'; '.join(problems)}.") from None
+
+
+def _decode(data: bytes) -> str:
+    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return data.decode("utf-16")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252")  # What Notepad calls ANSI.

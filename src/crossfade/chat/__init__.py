@@ -1,0 +1,1 @@
+"""The service that the page, the API and the commands all call."""

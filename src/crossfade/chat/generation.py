@@ -1,0 +1,51 @@
+"""One reply as it arrives from a worker."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field
+
+from crossfade.backends.worker import Exchange
+from crossfade.chat.orders import Recipe
+
+
+@dataclass
+class Stats:
+    #: For each branch that has any weight.
+    prompt_tokens: list[int] = field(default_factory=list)
+    #: How many of the oldest messages did not fit the context.
+    dropped: int = 0
+    tokens: int = 0
+    #: From the first token to the last, so prefill is not counted.
+    tokens_per_second: float | None = None
+    #: "stop" or "length", once the reply is whole.
+    finish_reason: str | None = None
+    notices: list[str] = field(default_factory=list)
+
+
+class Generation:
+    """Iterate over it for the text. A piece is empty while its token completes no character."""
+
+    def __init__(self, exchange: Exchange, recipe: Recipe, notices: Sequence[str]) -> None:
+        self.recipe = recipe
+        self.stats = Stats(notices=list(notices))
+        self.token_ids: list[int] = []
+        self._exchange = exchange
+
+    async def started(self) -> None:
+        while (event := await self._exchange.next())["event"] != "started":
+            pass
+        self.stats.prompt_tokens, self.stats.dropped = event["prompt_tokens"], event["dropped"]
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        stats, first_at = self.stats, None
+        while stats.finish_reason is None:
+            event = await self._exchange.next()
+            if event["event"] == "delta":
+                if first_at is None:
+                    first_at = event["at"]
+                elif event["at"] > first_at:
+                    stats.tokens_per_second = stats.tokens / (event["at"] - first_at)
+                stats.tokens += 1
+                if event["token"] is not None:
+                    self.token_ids.append(event["token"])
+            stats.finish_reason = event.get("reason")
+            yield event["text"]

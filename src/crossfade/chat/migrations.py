@@ -1,0 +1,47 @@
+"""The database's schema. Append to this list; never edit an entry that has been released."""
+
+import sqlite3
+
+from crossfade.sdk import UserError
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE chats (
+            id TEXT PRIMARY KEY,
+            visitor TEXT NOT NULL,
+            title TEXT NOT NULL,
+            leaf INTEGER,  -- the last message of the selected branch
+            created_at REAL NOT NULL,
+            updated_at REAL NOT NULL
+        )""",
+        "CREATE INDEX chats_by_visitor ON chats (visitor, updated_at)",
+        """CREATE TABLE messages (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            chat TEXT NOT NULL REFERENCES chats ON DELETE CASCADE,
+            parent INTEGER REFERENCES messages DEFERRABLE INITIALLY DEFERRED,
+            role TEXT NOT NULL,
+            content TEXT NOT NULL,
+            status TEXT NOT NULL,  -- complete, stopped, failed, or open: being written, or cut off
+            error TEXT,
+            recipe TEXT,  -- JSON: model, voices, sampling and mode
+            stats TEXT,  -- JSON
+            token_ids TEXT,  -- JSON: text alone does not tell which tokens were sampled
+            created_at REAL NOT NULL
+        )""",
+        "CREATE INDEX messages_by_chat ON messages (chat)",
+        "CREATE INDEX messages_by_parent ON messages (parent)",
+    ),
+)
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    with db:
+        # Takes the write lock first, since another instance may be migrating too.
+        db.execute("BEGIN IMMEDIATE")
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+        if version > len(MIGRATIONS):
+            raise UserError("The chats were saved by a newer Crossfade. Upgrade, or pass another --home.")
+        for number, statements in enumerate(MIGRATIONS[version:], version + 1):
+            for statement in statements:
+                db.execute(statement)
+            db.execute(f"PRAGMA user_version = {number}")

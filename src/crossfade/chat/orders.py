@@ -1,0 +1,132 @@
+"""What a caller asks for, and the recipe that it becomes on a given model."""
+
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+from crossfade.chat.personas import MAX_SCALE, Persona, Personas
+from crossfade.sdk import Branch, Message, Request, Sampling, UserError
+from crossfade.sdk import _checks as check
+
+#: Where the page and `ask` start from. The API starts from neutral settings.
+CHAT_DEFAULTS: Mapping[str, Any] = MappingProxyType({"temperature": 0.7, "top_p": 0.9, "max_tokens": 1024})
+MAX_BRANCHES = 8
+
+
+@dataclass(frozen=True)
+class Voice:
+    """A branch, with the name of the persona that it came from."""
+
+    name: str
+    system: str | None
+    weight: float
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides a reply besides the history. It is stored with the reply."""
+
+    model: str
+    voices: Sequence[Voice]
+    sampling: Sampling
+    mode: str = "exact"
+
+    def request(self, history: Sequence[Message], choice: int = 0) -> Request:
+        branches = tuple(Branch(voice.system, voice.weight) for voice in self.voices)
+        return Request(history=tuple(history), branches=branches, sampling=self.sampling, choice=choice)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Recipe":
+        voices = [Voice(**voice) for voice in data["voices"]]
+        return cls(data["model"], voices, Sampling(**data["sampling"]), data["mode"])
+
+
+@dataclass(frozen=True)
+class Order:
+    """A mix and its settings, in three strengths that differ in what happens if the model lacks one."""
+
+    voices: Sequence[Voice]
+    #: Sent by the caller: refused.
+    required: Mapping[str, Any] = field(default_factory=dict)
+    #: From a persona, or from controls that are disabled for such a model: left out, with a notice.
+    preferred: Mapping[str, Any] = field(default_factory=dict)
+    #: Ours: left out.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    #: The field in which the caller asked for this mix, if they did.
+    mix_param: str | None = None
+
+    def __post_init__(self) -> None:
+        self._sampling()  # A bad value is refused before a model is loaded or a message stored.
+
+    def recipe(self, model: str, supports: Collection[str] | None = None) -> tuple[Recipe, list[str]]:
+        """The recipe, and a notice of anything left out. Without `supports`, nothing is."""
+        wanted, neutral = asdict(self._sampling()), asdict(Sampling())
+        voices, left_out = self.voices, []
+        if supports is not None:
+            if "guidance" not in supports and any(voice.weight for voice in voices[1:]):
+                if self.mix_param:
+                    raise _unsupported(model, "guidance", self.mix_param)
+                voices = [Voice(v.name, v.system, float(index == 0)) for index, v in enumerate(voices)]
+                left_out.append("guidance")
+            for name, value in wanted.items():
+                if name in supports:
+                    continue
+                # The guard does nothing without guidance.
+                if value != neutral[name] and name != "guard":
+                    if name in self.required:
+                        raise _unsupported(model, name, name)
+                    if value != self.defaults.get(name):
+                        left_out.append(name)
+                wanted[name] = neutral[name]
+            if "seed" in supports and wanted["seed"] is None:
+                wanted["seed"] = secrets.randbits(31)
+        notices = [f"Not used, as this backend lacks it: {', '.join(left_out)}."] if left_out else []
+        return Recipe(model, voices, Sampling(**wanted)), notices
+
+    def _sampling(self) -> Sampling:
+        return Sampling(**{**self.defaults, **self.preferred, **self.required})
+
+
+def crossfade(a: Persona | None, b: Persona | None, scale: object) -> list[Voice]:
+    """Persona A at `scale` and B at the rest. No A means no system message; no B means an empty one."""
+    scale = check.number("guidance_scale", scale, -MAX_SCALE, MAX_SCALE)
+    return [
+        Voice(a.name if a else "", a.system if a else None, scale),
+        Voice(b.name if b else "", b.system if b else "", 1 - scale),
+    ]
+
+
+def slider_order(
+    personas: Personas,
+    a: Persona | None,
+    b: Persona | None,
+    scale: object,
+    settings: Mapping[str, Any],
+    defaults: Mapping[str, Any] = MappingProxyType({}),
+) -> Order:
+    """What the caller leaves as None comes from persona A, and then from the defaults."""
+    mix_param = None if scale is None else "guidance_scale"
+    if a and b is None and a.against is not None:
+        b = personas.named_or_text(a.against)
+    if scale is None:
+        scale = a.scale if a and a.scale is not None else 1
+    return Order(crossfade(a, b, scale), settings, a.sampling if a else {}, defaults, mix_param)
+
+
+def blend_order(parts: Sequence[tuple[Persona, object]], settings: Mapping[str, Any]) -> Order:
+    """Weights are scaled so that they sum to 1."""
+    if not 1 <= len(parts) <= MAX_BRANCHES:
+        raise UserError(f"blend must have from 1 to {MAX_BRANCHES} parts.", param="blend")
+    weights = [check.number("blend.weight", weight, -MAX_SCALE, MAX_SCALE) for _, weight in parts]
+    total = sum(weights)
+    if total <= 0 or max(map(abs, weights)) > 2 * MAX_SCALE * total:
+        raise UserError(f"The weights of blend must sum to clearly more than 0, not {total:g}.", param="blend")
+    voices = [Voice(p.name, p.system, weight / total) for (p, _), weight in zip(parts, weights, strict=True)]
+    return Order(voices, settings, mix_param="blend")
+
+
+def _unsupported(model: str, what: str, param: str) -> UserError:
+    message = f"{model} does not support {what}. Leave out {param}, or choose another backend."
+    return UserError(message, code="unsupported_parameter", param=param)

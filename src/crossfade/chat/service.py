@@ -1,0 +1,39 @@
+"""Puts the parts together over one home folder."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from crossfade import BUNDLED
+from crossfade.backends.catalog import Catalog
+from crossfade.chat.chats import Chats
+from crossfade.chat.models import Models
+from crossfade.chat.personas import Personas, read_personas
+from crossfade.chat.store import Store
+from crossfade.chat.visitors import Visitor
+
+
+class Service:
+    """Use it from one event loop. Every call takes the visitor, and checks their rights itself."""
+
+    def __init__(self, home: Path, plugin_folders: Sequence[Path] = ()) -> None:
+        self._home = home
+        catalog = Catalog([BUNDLED / "plugins", home / "plugins", *plugin_folders], home / "models")
+        self.models = Models(catalog, home / "logs")
+
+    @cached_property
+    def chats(self) -> Chats:
+        """Opens the database, which commands that store nothing never need."""
+        return Chats(Store(self._home / "crossfade.db"), self.models)
+
+    def personas(self, visitor: Visitor) -> Personas:
+        personas = read_personas([BUNDLED / "personalities", self._home / "personalities"])
+        return personas if visitor.is_owner else Personas(personas.all)
+
+    async def __aenter__(self) -> "Service":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if "chats" in vars(self):
+            await self.chats.close()
+        await self.models.close()

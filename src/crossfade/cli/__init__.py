@@ -1,0 +1,63 @@
+"""The `crossfade` command."""
+
+import argparse
+import asyncio
+import io
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from typing import NoReturn
+
+from crossfade.backends.worker import WorkerError
+from crossfade.cli import ask, personas, plugin, serve, sweep
+from crossfade.cli.arguments import add_folders, open_service
+from crossfade.sdk import UserError
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: object) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(**options, allow_abbrev=False)  # type: ignore[arg-type]
+        add_folders(self)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        # Windows would otherwise write a redirected reply in a code page that has no emoji.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        asyncio.run(_run(_parse(list(sys.argv[1:] if argv is None else argv))))
+    except UserError as error:
+        print(f"crossfade: {error}", file=sys.stderr)
+        return 2
+    except WorkerError as error:
+        print(f"crossfade: {error} (Log: {error.log})", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        sys.stdout = io.StringIO()  # Or Python would flush into the closed pipe as it exits.
+        return 141
+    return 0
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = _Parser(prog="crossfade", description="Chat with local models, mixing two personas token by token.")
+    parser.add_argument("--version", action="version", version=metadata.version("crossfade"))
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in (serve, ask, sweep, personas, plugin):
+        command.register(commands)
+
+    _, rest = _Parser(prog="crossfade", add_help=False).parse_known_args(argv)
+    if not rest or (rest[0].startswith("-") and rest[0] not in ("-h", "--help", "--version")):
+        argv = ["serve", *argv]
+    return parser.parse_args(argv)
+
+
+async def _run(args: argparse.Namespace) -> None:
+    async with open_service(args) as service:
+        await args.run(args, service)

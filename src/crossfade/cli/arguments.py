@@ -1,0 +1,99 @@
+"""Flags that several commands share."""
+
+import argparse
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import platformdirs
+
+from crossfade.backends.catalog import Model
+from crossfade.chat.orders import Order, slider_order
+from crossfade.chat.service import Service
+from crossfade.chat.visitors import OWNER
+from crossfade.sdk import UserError
+from crossfade.sdk._wire import SAMPLING_SETTINGS
+
+Commands: TypeAlias = "argparse._SubParsersAction[Any]"
+
+
+def number(text: str) -> float:
+    """Named for argparse's message: "invalid number value"."""
+    return float(text)
+
+
+def add_folders(parser: argparse.ArgumentParser) -> None:
+    # No defaults here, or a command's would overwrite a flag that was given before it.
+    group = parser.add_argument_group("folders", argument_default=argparse.SUPPRESS)
+    group.add_argument("--home", metavar="DIR", help="chats, logs and your own files (or CROSSFADE_HOME)")
+    group.add_argument("--plugins", metavar="DIR", action="append", help="another folder of plugins")
+
+
+def open_service(args: argparse.Namespace) -> Service:
+    given = getattr(args, "home", None) or os.environ.get("CROSSFADE_HOME")
+    home = _folder(given) if given else platformdirs.user_data_path("crossfade", appauthor=False)
+    if home.exists() and not home.is_dir():
+        raise UserError(f"The home folder {home} is a file. Pass a folder to --home.")
+    folders = [_folder(name) for name in getattr(args, "plugins", ())]
+    for folder in folders:
+        if not folder.is_dir():
+            raise UserError(f"--plugins: there is no folder {folder}.")
+        if (folder / "plugin.yaml").exists():
+            raise UserError(f"--plugins takes the folder that holds your plugins. Pass {folder.parent}.")
+    return Service(home, folders)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("model")
+    group.add_argument("--model", metavar="ID", help="plugin:name, a hub name or a path (default: by hardware)")
+    group.add_argument("--dtype", help="auto, float32, bfloat16 or float16")
+    group.add_argument("--chat-template", metavar="NAME", help="llama3, chatml, alpaca, vicuna, mistral or a file")
+    group.add_argument(
+        "--option", metavar="NAME=VALUE", action="append", default=[], help="any load option of the backend"
+    )
+
+
+def chosen_model(args: argparse.Namespace, service: Service) -> Model:
+    options = {name: value for name in ("dtype", "chat_template") if (value := getattr(args, name))}
+    for pair in args.option:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise UserError(f"--option takes NAME=VALUE, not {pair!r}.")
+        options[name] = value
+    return service.models.resolve(OWNER, args.model, options)
+
+
+def add_generation(parser: argparse.ArgumentParser, *, needs_pair: bool) -> None:
+    parser.add_argument("text", metavar="TEXT", help="your message")
+    either = "a persona's name, or a system prompt"
+    parser.add_argument("--persona", metavar="P", required=needs_pair, help=f"persona A: {either}")
+    parser.add_argument("--against", metavar="P", help=f"persona B: {either}")
+    add_model(parser)
+    group = parser.add_argument_group("sampling")
+    group.add_argument("--max-tokens", type=int, metavar="N")
+    group.add_argument("--temperature", type=number, metavar="X", help="0 is greedy")
+    group.add_argument("--top-k", type=int, metavar="N")
+    for flag in ("--top-p", "--min-p", "--repetition-penalty", "--presence-penalty", "--frequency-penalty"):
+        group.add_argument(flag, type=number, metavar="X")
+    group.add_argument("--seed", type=int, metavar="N")
+    group.add_argument("--guard", type=number, metavar="X", help="0 is the raw formula (default: 0.02)")
+    group.add_argument("--mode", choices=["exact"], default="exact", help="how the branches are mixed")
+    group.add_argument("--stop", action="append", metavar="TEXT", help="may be repeated")
+    group.add_argument("--stop-token-ids", type=int, nargs="+", metavar="ID")
+    group.add_argument("--ignore-eos", action="store_true", default=None)
+
+
+def chosen_order(
+    args: argparse.Namespace, service: Service, scale: float | None, defaults: Mapping[str, Any]
+) -> Order:
+    if not args.text.strip():
+        raise UserError("The message is empty.")
+    personas = service.personas(OWNER)
+    a, b = (None if text is None else personas.named_or_text(text) for text in (args.persona, args.against))
+    settings = {name: value for name in SAMPLING_SETTINGS if (value := getattr(args, name)) is not None}
+    return slider_order(personas, a, b, scale, settings, defaults)
+
+
+def _folder(name: str) -> Path:
+    return Path(name).expanduser().absolute()

@@ -1,0 +1,25 @@
+import argparse
+
+from crossfade.chat.service import Service
+from crossfade.chat.visitors import OWNER
+from crossfade.cli.arguments import Commands
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser("plugin", help="work with backends")
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+    actions.add_parser("list", help="list the backends, their load options and models").set_defaults(run=show)
+
+
+async def show(args: argparse.Namespace, service: Service) -> None:
+    for plugin, models in service.models.backends(OWNER):
+        manifest = plugin.manifest
+        print(f"{plugin.id}  {manifest.name}. {manifest.description}".rstrip() if manifest else plugin.id)
+        if plugin.problem:
+            print(f"  Can't be used: {plugin.problem}")
+        if manifest and manifest.options:
+            print(f"  Load options: {', '.join(manifest.all_options)}")
+        width = max((len(entry.id) for entry in models), default=0)
+        for entry in models:
+            size = f"{entry.size_gb:5.1f} GB" if entry.size_gb else ""
+            print(f"  {plugin.id}:{entry.id:{width}}  {size:8}  {entry.description}".rstrip())

@@ -1,0 +1,30 @@
+"""A model's load, shown on stderr."""
+
+import asyncio
+import sys
+
+from crossfade.backends.worker import Worker
+
+_BAR_WIDTH = 20
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+async def show_load(worker: Worker) -> None:
+    """Waits for the load, and raises if it fails. Off a terminal it shows a line for each tenth of the way."""
+    on_terminal, shown, tenth = sys.stderr.isatty(), "", None
+    while worker.state == "loading":
+        message, fraction = worker.progress
+        if on_terminal:
+            bar = "" if fraction is None else f"[{'#' * round(fraction * _BAR_WIDTH):{_BAR_WIDTH}}] "
+            print(f"\r{bar + message:{len(shown)}}", end="", file=sys.stderr, flush=True)
+            shown = bar + message
+        elif fraction is not None and int(fraction * 10) != tenth:
+            tenth = int(fraction * 10)
+            note(message)
+        await asyncio.sleep(0.05)
+    if shown:
+        print(f"\r{'':{len(shown)}}\r", end="", file=sys.stderr, flush=True)
+    await worker.ready()

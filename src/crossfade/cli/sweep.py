@@ -1,0 +1,51 @@
+import argparse
+import asyncio
+import json
+import secrets
+import textwrap
+
+from crossfade.chat.orders import Order
+from crossfade.chat.service import Service
+from crossfade.chat.visitors import OWNER
+from crossfade.cli.arguments import Commands, add_generation, chosen_model, chosen_order
+from crossfade.cli.progress import show_load
+from crossfade.sdk import Message
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser("sweep", help="print the replies at several scales")
+    parser.add_argument(
+        "--scales",
+        type=_scales,
+        default="-1,0,0.25,0.5,0.75,1,2",
+        help="write it with = if it starts with a minus (default: --scales=%(default)s)",
+    )
+    parser.add_argument("--json", action="store_true", help='print [{"scale", "text"}]')
+    add_generation(parser, needs_pair=True)
+    parser.set_defaults(run=run)
+
+
+async def run(args: argparse.Namespace, service: Service) -> None:
+    history = [Message("user", args.text)]
+    # One seed for all, so that sampled replies differ by their scale alone.
+    defaults = {"temperature": 0, "max_tokens": 256, "seed": secrets.randbits(31)}
+    orders = [chosen_order(args, service, scale, defaults) for scale in args.scales]
+    model = chosen_model(args, service)
+    await show_load(service.models.load(OWNER, model))
+
+    async def reply(order: Order) -> str:
+        async with service.models.generate(model, history, order) as generation:
+            return "".join([piece async for piece in generation])
+
+    replies = zip(args.scales, await asyncio.gather(*map(reply, orders)), strict=True)
+    if args.json:
+        print(json.dumps([{"scale": s, "text": text} for s, text in replies], ensure_ascii=False, indent=2))
+    else:
+        print("\n\n".join(f"{s:>6g}  {textwrap.indent(text, ' ' * 8).lstrip()}" for s, text in replies))
+
+
+def _scales(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected numbers with commas between them, not {text!r}") from None

@@ -1,0 +1,23 @@
+"""Everything that a plugin may import. docs/plugins.md is the guide."""
+
+from crossfade.sdk.errors import UserError
+from crossfade.sdk.kinds import Engine, Job, LogitsModel, ModelSpec, Row, TextGenerator, Tokenizer
+from crossfade.sdk.request import Branch, Message, Request, Sampling
+from crossfade.sdk.sampler import Sampler, Token
+
+__all__ = [
+    "Branch",
+    "Engine",
+    "Job",
+    "LogitsModel",
+    "Message",
+    "ModelSpec",
+    "Request",
+    "Row",
+    "Sampler",
+    "Sampling",
+    "TextGenerator",
+    "Token",
+    "Tokenizer",
+    "UserError",
+]

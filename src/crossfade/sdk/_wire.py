@@ -1,0 +1,44 @@
+"""The JSON lines between the server and a worker. Private: both ends always come from one install.
+
+To the worker, by `op`:
+    load      folder, model, options, supports      the first line, and only then
+    generate  id, request
+    preview   id, request
+    cancel    id
+
+From the worker, by `event`:
+    progress  message, fraction                     while it loads
+    ready     context_length, supports
+    started   id, prompt_tokens, dropped
+    delta     id, text, token                       one for each token; `text` may be empty
+    done      id, reason, text, (prompts)           `text` is what was held back until the end
+    error     id, text, message, code, param        `code` is null for a fault; no `id` while it loads
+
+Every generate and preview ends with exactly one done or error, cancelled or not.
+"""
+
+import json
+from dataclasses import fields
+from typing import Any
+
+from crossfade.sdk.request import Branch, Message, Request, Sampling
+
+Line = dict[str, Any]
+
+SAMPLING_SETTINGS = tuple(field.name for field in fields(Sampling))
+#: What the worker does itself, for every kind of plugin.
+ALWAYS_SUPPORTED = ("max_tokens", "stop")
+
+
+def encode(line: Line) -> bytes:
+    return json.dumps(line).encode() + b"\n"
+
+
+def parse_request(data: Line) -> Request:
+    """The inverse of `dataclasses.asdict`."""
+    return Request(
+        history=tuple(Message(**message) for message in data["history"]),
+        branches=tuple(Branch(**branch) for branch in data["branches"]),
+        sampling=Sampling(**data["sampling"]),
+        choice=data["choice"],
+    )

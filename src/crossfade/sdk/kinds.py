@@ -1,0 +1,117 @@
+"""What a plugin's `load` is given, and the three kinds of object that it may return."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from crossfade.sdk.request import Request
+from crossfade.sdk.sampler import Sampler, Token
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec:
+    """The model to load. `options` has every load option of the manifest, checked, with `None` for unset."""
+
+    id: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    _report: Callable[[str, float | None], None] | None = field(default=None, repr=False)
+
+    def progress(self, message: str, fraction: float | None = None) -> None:
+        """Tells the user what the load is doing, and how far along it is, from 0 to 1."""
+        if self._report:
+            self._report(message, fraction)
+
+
+class Tokenizer(ABC):
+    #: The model's Jinja chat template. Without one, a chat becomes a plain transcript.
+    chat_template: str | None = None
+    #: The text of these two tokens, for templates.
+    bos_token: str = ""
+    eos_token: str = ""
+    #: Every token that ends a reply.
+    eos_token_ids: Collection[int] = ()
+    #: Control tokens by their text. Messages and personas are kept from forming them.
+    special_tokens: Mapping[str, int] = MappingProxyType({})
+
+    @abstractmethod
+    def encode(self, text: str) -> Sequence[int]:
+        """Parses the special tokens in the text, and adds none."""
+
+    @abstractmethod
+    def decode(self, tokens: Sequence[int]) -> str:
+        """Leaves out special tokens, and gives U+FFFD for an incomplete character."""
+
+
+class TextGenerator(ABC):
+    """A backend that only yields text, so it has no guidance."""
+
+    #: How many `generate` calls may run at once, each in its own thread. The rest wait.
+    concurrency: int = 1
+
+    @abstractmethod
+    def generate(self, request: Request) -> Iterator[str]:
+        """Each piece counts as one token. The iterator is closed when the reply is stopped."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """Keep the first `start` tokens of cache `slot`, forget the rest, and append `tokens`."""
+
+    slot: int
+    start: int
+    tokens: Sequence[int]
+
+
+class LogitsModel(ABC):
+    """A backend that scores next tokens. Crossfade schedules, caches, mixes and samples for it."""
+
+    tokenizer: Tokenizer
+    #: The most tokens that one slot holds.
+    context_length: int
+    #: How many sequences are cached at once. A reply takes one slot for each branch.
+    slots: int
+    #: The most prompt tokens in one `forward`. Running replies wait for at most this many.
+    prefill_tokens: int = 256
+
+    @abstractmethod
+    def forward(self, rows: Sequence[Row]) -> ArrayLike:
+        """The logits after each row's last token, shaped (rows, vocabulary). Rows never share a slot."""
+
+    def copy_prefix(self, source: int, target: int, length: int) -> bool:
+        """Optional: make slot `target` hold the first `length` tokens of `source`, and return True."""
+        return False
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Job:
+    """One reply, ready for an engine: a prompt for each of the request's branches, in the same order."""
+
+    id: int
+    request: Request
+    prompts: Sequence[Sequence[int]]
+    sampler: Sampler
+    #: Every prompt leaves room in the context for this many tokens.
+    max_tokens: int
+
+
+class Engine(ABC):
+    """A backend with its own scheduler. Its methods are all called from one thread."""
+
+    tokenizer: Tokenizer
+    context_length: int
+
+    @abstractmethod
+    def submit(self, job: Job) -> None:
+        """Queues the job, or raises if it can never run."""
+
+    @abstractmethod
+    def step(self) -> Iterable[tuple[Job, Token | Exception]]:
+        """Does a little work, and gives the tokens that `job.sampler` chose, or why a job failed."""
+
+    @abstractmethod
+    def cancel(self, job: Job) -> None:
+        """Frees the job. Called once for every submitted job, however it ends."""

@@ -1,0 +1,98 @@
+"""The one request type: plain chat, the slider and a blend differ only in their branches."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+from crossfade.sdk import _checks as check
+from crossfade.sdk.errors import UserError
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+    def __post_init__(self) -> None:
+        check.text("content", self.content)
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The conversation under one system prompt. `None` sends no system message; "" sends an empty one."""
+
+    system: str | None
+    weight: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.system is not None:
+            check.text("system", self.system)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    """How tokens are chosen and when a reply ends. Apart from the guard, the defaults change nothing."""
+
+    temperature: float = 1.0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+    repetition_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    guard: float = 0.02
+    seed: int | None = None
+    max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
+    stop_token_ids: tuple[int, ...] = ()
+    ignore_eos: bool = False
+
+    def __post_init__(self) -> None:
+        stop = [self.stop] if isinstance(self.stop, str) else self.stop
+        stop_ids = check.items("stop_token_ids", self.stop_token_ids)
+        checked: dict[str, object] = {
+            "temperature": check.number("temperature", self.temperature, 0, 100),
+            # Clients spell "off" as 0 or as -1.
+            "top_k": max(0, check.integer("top_k", self.top_k, -1)),
+            "top_p": check.number("top_p", self.top_p, 0, 1),
+            "min_p": check.number("min_p", self.min_p, 0, 1),
+            "repetition_penalty": check.number("repetition_penalty", self.repetition_penalty, 0.01, 10),
+            "presence_penalty": check.number("presence_penalty", self.presence_penalty, -10, 10),
+            "frequency_penalty": check.number("frequency_penalty", self.frequency_penalty, -10, 10),
+            "guard": check.number("guard", self.guard, 0, 1),
+            "stop": tuple(check.text("stop", string) for string in check.items("stop", stop)),
+            "stop_token_ids": tuple(check.integer("stop_token_ids", token, 0) for token in stop_ids),
+            "ignore_eos": check.flag("ignore_eos", self.ignore_eos),
+        }
+        if self.seed is not None:
+            checked["seed"] = check.integer("seed", self.seed, -(2**63), 2**64 - 1)
+        if self.max_tokens is not None:
+            checked["max_tokens"] = check.integer("max_tokens", self.max_tokens, 1)
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+        if "" in self.stop:
+            raise UserError("stop must not hold an empty string.", param="stop")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """One reply to generate. `history` is shared by all branches; a last assistant message is continued."""
+
+    history: tuple[Message, ...]
+    branches: tuple[Branch, ...] = (Branch(None),)
+    sampling: Sampling = field(default_factory=Sampling)
+    choice: int = 0
+
+    def __post_init__(self) -> None:
+        if not math.isclose(sum(branch.weight for branch in self.branches), 1, abs_tol=1e-6):
+            raise UserError("The branches' weights must sum to 1.")
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        """The whole conversation of the heaviest branch, its system prompt first."""
+        return self.messages_for(max(self.branches, key=lambda branch: branch.weight))
+
+    def messages_for(self, branch: Branch) -> tuple[Message, ...]:
+        if branch.system is None:
+            return self.history
+        return (Message("system", branch.system), *self.history)

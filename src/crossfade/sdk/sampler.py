@@ -1,0 +1,138 @@
+"""The one sampler: the branches' logits in, a token out."""
+
+import hashlib
+import math
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from crossfade.sdk.errors import UserError
+from crossfade.sdk.request import Sampling
+
+Scores = NDArray[np.float32]
+Indices = NDArray[np.intp]
+
+# Stands for log 0, which a negative weight would turn into +inf or NaN.
+_FLOOR = -1e4
+# A nucleus is nearly always within this many tokens, which saves sorting the whole vocabulary.
+_LIKELY_NUCLEUS = 512
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    branch_logprobs: tuple[float, ...] = ()
+
+
+class Sampler:
+    """Chooses the tokens of one reply. Call `sample` once for each position, in order."""
+
+    def __init__(self, weights: Sequence[float], sampling: Sampling, *, choice: int = 0) -> None:
+        self.weights = tuple(weights)
+        self._sampling = sampling
+        self._stream = (secrets.randbits(63) if sampling.seed is None else sampling.seed, choice)
+        self._counts: Counter[int] = Counter()
+        self._position = 0
+
+    def sample(self, logits: ArrayLike) -> Token:
+        """Takes the next-token logits, shaped (branches, vocabulary), and leaves them unchanged."""
+        settings = self._sampling
+        logprobs = _log_softmax(np.asarray(logits, dtype=np.float32))
+        scores = _mix(logprobs, self.weights)
+        _penalize(scores, self._counts, settings)
+
+        ids = _guarded(logprobs, self.weights, settings.guard)
+        scores = scores[ids]
+        if settings.temperature > 0:
+            tempered = (scores - scores.max()) / np.float32(max(settings.temperature, 1e-6))
+            kept = _truncated(tempered, settings)
+            ids = ids[kept]
+            scores = tempered[kept] + _gumbel_noise(ids, (*self._stream, self._position))
+        token = int(ids[scores.argmax()])
+
+        self._counts[token] += 1
+        self._position += 1
+        return Token(token, tuple(logprobs[:, token].tolist()))
+
+
+def _log_softmax(logits: Scores) -> Scores:
+    top = logits.max(axis=-1, keepdims=True)
+    if not np.isfinite(top).all():
+        raise UserError(
+            "The model's scores are not numbers, as when float16 overflows. "
+            "Load it with dtype bfloat16 or float32.",
+            code="bad_scores",
+        )
+    shifted: Scores = logits - top
+    shifted -= np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    return np.maximum(shifted, _FLOOR, out=shifted)
+
+
+def _mix(logprobs: Scores, weights: Sequence[float]) -> Scores:
+    # Not a matrix product: that would wake BLAS threads, which then compete with the model's.
+    mixed = np.zeros(logprobs.shape[-1], dtype=np.float32)
+    for weight, branch in zip(weights, logprobs, strict=True):
+        mixed += np.float32(weight) * branch
+    return mixed
+
+
+def _penalize(scores: Scores, counts: Counter[int], settings: Sampling) -> None:
+    seen = np.fromiter(counts, dtype=np.intp)
+    times = np.fromiter(counts.values(), dtype=np.float32)
+    before = scores[seen]
+    penalty = settings.repetition_penalty
+    after = np.where(before < 0, before * penalty, before / penalty)
+    scores[seen] = after - settings.presence_penalty - settings.frequency_penalty * times
+
+
+def _guarded(logprobs: Scores, weights: Sequence[float], guard: float) -> Indices:
+    """The tokens that may be chosen: under a negative weight, those the heaviest branch finds plausible."""
+    lead = logprobs[np.argmax(weights)]
+    if guard == 0 or min(weights) >= 0:
+        return np.arange(len(lead))
+    return np.flatnonzero(lead >= lead.max() + math.log(guard))
+
+
+def _truncated(scores: Scores, settings: Sampling) -> Indices:
+    """Where the scores that survive top-k, then top-p, then min-p stand. The best score is 0."""
+    kept = _largest(scores, settings.top_k or len(scores))
+    if settings.top_p < 1:
+        kept = kept[_nucleus(scores[kept], settings.top_p)]
+    if settings.min_p > 0:
+        kept = kept[scores[kept] >= math.log(settings.min_p)]
+    return kept
+
+
+def _largest(values: Scores, count: int) -> Indices:
+    if count >= len(values):
+        return np.arange(len(values))
+    return np.argpartition(values, -count)[-count:]
+
+
+def _nucleus(scores: Scores, top_p: float) -> Indices:
+    mass = np.exp(scores)
+    needed = top_p * mass.sum(dtype=np.float64)
+    best = _largest(mass, _LIKELY_NUCLEUS)
+    if mass[best].sum(dtype=np.float64) < needed:
+        best = np.arange(len(mass))
+    best = best[np.argsort(-mass[best], kind="stable")]
+    return best[: np.searchsorted(mass[best].cumsum(dtype=np.float64), needed) + 1]
+
+
+def _gumbel_noise(ids: Indices, key: tuple[int, ...]) -> Scores:
+    """Noise whose sum with the scores has its maximum at a fair sample.
+
+    Each token's noise is a hash (SplitMix64) of the key and its ID, whichever other tokens are candidates.
+    So two scales with one seed agree for as long as their scores allow. Stored seeds rely on these bits.
+    """
+    digest = hashlib.blake2b(":".join(map(str, key)).encode(), digest_size=8).digest()
+    bits = ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(int.from_bytes(digest))
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    uniform = ((bits >> np.uint64(12)).astype(np.float64) + 0.5) / 2.0**52
+    noise: Scores = (-np.log(-np.log(uniform))).astype(np.float32)
+    return noise

@@ -1,0 +1,1 @@
+"""The ASGI app: who is calling, and the HTTP API."""

@@ -1,0 +1,1 @@
+"""The child process that holds one model. It imports only the standard library, numpy and jinja2."""

@@ -1,0 +1,49 @@
+"""The worker's end of the pipe to the server."""
+
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+from typing import Any, NoReturn
+
+from crossfade.sdk._wire import Line, encode
+
+
+class Channel:
+    """Takes over standard input and output. What an engine prints then goes to the log."""
+
+    def __init__(self) -> None:
+        self._input = os.fdopen(os.dup(0), "rb")
+        self._output = os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self._writing = threading.Lock()
+        self._commands: queue.SimpleQueue[Line] = queue.SimpleQueue()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def receive(self, *, wait: bool) -> list[Line]:
+        commands = [self._commands.get()] if wait else []
+        while not self._commands.empty():
+            commands.append(self._commands.get())
+        return commands
+
+    def send(self, event: str, **details: Any) -> None:
+        with self._writing:
+            self._output.write(encode({"event": event, **details}))
+            self._output.flush()
+
+    def _read(self) -> None:
+        try:
+            for line in self._input:
+                self._commands.put(json.loads(line))
+        finally:
+            _exit_with_children()
+
+
+def _exit_with_children() -> NoReturn:
+    """The server is gone, so nobody else will end what the engine has spawned."""
+    if sys.platform != "win32" and os.getpgrp() == os.getpid():
+        os.killpg(0, signal.SIGKILL)
+    os._exit(0)

@@ -1,0 +1,114 @@
+"""From a request to each branch's tokens, fitted to the context."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from crossfade.sdk import Message, Request, Tokenizer, UserError
+from crossfade.worker.template import ChatTemplate, open_reasoning, read_override
+
+# Noncharacters, which Unicode sets aside for a program's own use.
+_BREAK = "\ufdd0\ufdef"
+# Kept for a reply that has no token limit.
+_USUAL_REPLY = 1024
+# With less room than this, a reply is not worth starting.
+_SHORTEST_REPLY = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompts:
+    max_tokens: int
+    tokens: Sequence[Sequence[int]] = ()
+    #: How many of the oldest messages were left out.
+    dropped: int = 0
+    #: The end of the prompt that is really the start of the reply.
+    opening: str = ""
+    #: After `Assistant:`, a model's first space is not part of its reply.
+    ends_in_word: bool = False
+
+
+class Prompter:
+    def __init__(self, tokenizer: Tokenizer, context_length: int, override: str | None = None) -> None:
+        self.tokenizer = tokenizer
+        self._context_length = context_length
+        source = override or tokenizer.chat_template or read_override("plain")
+        assert source
+        self._template = ChatTemplate(source, tokenizer.bos_token, tokenizer.eos_token)
+        specials = "|".join(re.escape(text) for text in tokenizer.special_tokens if len(text) > 1)
+        self._special_start = re.compile(f"(?={specials})." if specials else "(?!)", re.DOTALL)
+        self.stop_ids, self.stop_strings = self._end_of_turn()
+
+    def fit(self, request: Request) -> Prompts:
+        """Reserves room for the reply, then drops the fewest old turns that let every branch fit."""
+        history, limit, context = request.history, request.sampling.max_tokens, self._context_length
+        reserved = min(limit, context * 3 // 4) if limit else min(_USUAL_REPLY, context // 4)
+
+        @cache
+        def encoded(dropped: int) -> list[list[int]]:
+            # A system message in mid-chat is an instruction, like a persona, so it stays.
+            instructions = tuple(message for message in history[:dropped] if message.role == "system")
+            kept = replace(request, history=instructions + history[dropped:])
+            return [self._encode(self._render(kept.messages_for(branch))) for branch in request.branches]
+
+        def room(dropped: int) -> int:
+            return context - max(map(len, encoded(dropped)))
+
+        dropped = 0
+        if room(0) < reserved:
+            cuts = [index for index, message in enumerate(history) if index and message.role == "user"] or [0]
+            first_fit = bisect_left(cuts, True, hi=len(cuts) - 1, key=lambda cut: room(cut) >= reserved)
+            dropped = cuts[first_fit]
+        if room(dropped) < min(reserved, _SHORTEST_REPLY):
+            raise UserError(
+                f"This message is too long: with the persona it takes {context - room(dropped):,} tokens, "
+                f"and the model's context holds {context:,}, the reply included. "
+                "Shorten it, or choose a model with a longer context.",
+                code="context_length_exceeded",
+                param="messages",
+            )
+
+        new_turn = not history or history[-1].role != "assistant"
+        ending = self._render(replace(request, history=history[-1:]).messages) if new_turn else ""
+        return Prompts(
+            max_tokens=min(limit or context, room(dropped)),
+            tokens=encoded(dropped),
+            dropped=sum(message.role != "system" for message in history[:dropped]),
+            opening=open_reasoning(ending),
+            ends_in_word=bool(ending[-1:].strip()),
+        )
+
+    def preview(self, request: Request) -> list[str]:
+        return [self._template.render(request.messages_for(branch)) for branch in request.branches]
+
+    def _render(self, messages: Sequence[Message]) -> str:
+        """The prompt, with a break inside each special token that a message spells out."""
+        return self._template.render([self._defused(message) for message in messages])
+
+    def _defused(self, message: Message) -> Message:
+        return Message(message.role, self._special_start.sub(rf"\g<0>{_BREAK}", message.content))
+
+    def _encode(self, prompt: str) -> list[int]:
+        first, *rest = prompt.split(_BREAK)
+        tokens = list(self.tokenizer.encode(first))
+        for piece in rest:
+            tokens += self._encode_mid_text(piece)
+        return tokens
+
+    def _encode_mid_text(self, text: str) -> list[int]:
+        # SentencePiece puts a space before any text that it takes for a beginning.
+        lead = list(self.tokenizer.encode("\n"))
+        tokens = list(self.tokenizer.encode("\n" + text))
+        return tokens[len(lead) :] if tokens[: len(lead)] == lead else list(self.tokenizer.encode(text))
+
+    def _end_of_turn(self) -> tuple[frozenset[int], tuple[str, ...]]:
+        """How a reply ends under this template, which need not be the one that the model's EOS is for."""
+        eos = frozenset(self.tokenizer.eos_token_ids)
+        last, between = self._template.after_reply()
+        for ending in (last.strip(), between.strip()):
+            for text, token in self.tokenizer.special_tokens.items():
+                if ending.startswith(text):
+                    return eos | {token}, ()
+        marker = re.match(r"\s*(<\|[^|]+\|>|.*\S)", between)
+        return eos, (marker[0],) if marker else ()

@@ -1,0 +1,120 @@
+"""Takes requests through an engine, and decides when each reply ends."""
+
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from crossfade.sdk import Engine, Job, Request, Sampler, Token, UserError
+from crossfade.sdk._wire import Line
+from crossfade.worker.prompts import Prompter, Prompts
+from crossfade.worker.text import Detokenizer, StopStrings
+from crossfade.worker.threads import ThreadEngine
+
+
+@dataclass
+class _Reply:
+    job: Job
+    stop_ids: frozenset[int]
+    stop_strings: StopStrings
+    detokenizer: Detokenizer | None
+    tokens: int = 0
+
+    def remainder(self) -> str:
+        undecoded = self.detokenizer.flush() if self.detokenizer else ""
+        return self.stop_strings.push(undecoded) + self.stop_strings.flush()
+
+
+class Runner:
+    def __init__(
+        self, engine: Engine | ThreadEngine, prompter: Prompter | None, send: Callable[..., None]
+    ) -> None:
+        self._engine = engine
+        self._prompter = prompter
+        self._send = send
+        self._replies: dict[int, _Reply] = {}
+
+    @property
+    def idle(self) -> bool:
+        return not self._replies
+
+    def start(self, id: int, request: Request) -> None:
+        # A branch with no weight costs nothing: scales 0 and 1 are plain chat.
+        request = replace(request, branches=tuple(b for b in request.branches if b.weight != 0))
+        sampling = request.sampling
+        try:
+            if self._prompter:
+                prompts = self._prompter.fit(request)
+                detokenizer = Detokenizer(self._prompter.tokenizer, strip_space=prompts.ends_in_word)
+            else:
+                prompts, detokenizer = Prompts(max_tokens=sampling.max_tokens or sys.maxsize), None
+            sampler = Sampler([b.weight for b in request.branches], sampling, choice=request.choice)
+            job = Job(
+                id=id, request=request, prompts=prompts.tokens, sampler=sampler, max_tokens=prompts.max_tokens
+            )
+            self._engine.submit(job)
+        except Exception as error:
+            self._send("error", id=id, text="", **describe_error(error))
+            return
+
+        stop_ids, stop_strings = frozenset(sampling.stop_token_ids), sampling.stop
+        if self._prompter and not sampling.ignore_eos:
+            stop_ids |= self._prompter.stop_ids
+            stop_strings += self._prompter.stop_strings
+        self._replies[id] = _Reply(job, stop_ids, StopStrings(stop_strings, prompts.opening), detokenizer)
+        self._send("started", id=id, prompt_tokens=[len(p) for p in prompts.tokens], dropped=prompts.dropped)
+
+    def preview(self, id: int, request: Request) -> None:
+        try:
+            prompts = self._prompter.preview(request) if self._prompter else []
+        except Exception as error:
+            self._send("error", id=id, text="", **describe_error(error))
+        else:
+            self._send("done", id=id, reason="stop", text="", prompts=prompts)
+
+    def cancel(self, id: int) -> None:
+        if reply := self._replies.get(id):
+            self._end(reply, "done", reason="cancelled")
+
+    def step(self) -> None:
+        if self.idle:
+            return
+        try:
+            for job, output in list(self._engine.step()):
+                if reply := self._replies.get(job.id):
+                    self._advance(reply, output)
+        except Exception as error:
+            details = describe_error(error)
+            for reply in list(self._replies.values()):
+                self._end(reply, "error", **details)
+
+    def _advance(self, reply: _Reply, output: Token | str | Exception | None) -> None:
+        if isinstance(output, Exception):
+            self._end(reply, "error", **describe_error(output))
+        elif output is None or (isinstance(output, Token) and output.id in reply.stop_ids):
+            self._end(reply, "done", reason="stop")
+        elif isinstance(output, Token):
+            assert reply.detokenizer
+            self._emit(reply, reply.detokenizer.push(output.id), int(output.id))
+        else:
+            self._emit(reply, output, None)
+
+    def _emit(self, reply: _Reply, text: str, token: int | None) -> None:
+        reply.tokens += 1
+        self._send("delta", id=reply.job.id, text=reply.stop_strings.push(text), token=token)
+        if reply.stop_strings.found:
+            self._end(reply, "done", reason="stop")
+        elif reply.tokens >= reply.job.max_tokens:
+            self._end(reply, "done", reason="length")
+
+    def _end(self, reply: _Reply, event: str, **details: object) -> None:
+        del self._replies[reply.job.id]
+        self._engine.cancel(reply.job)
+        self._send(event, id=reply.job.id, text=reply.remainder(), **details)
+
+
+def describe_error(error: Exception) -> Line:
+    if isinstance(error, UserError):
+        return {"message": str(error), "code": error.code, "param": error.param}
+    traceback.print_exception(error)
+    return {"message": f"{type(error).__name__}: {error}", "code": None, "param": None}
