@@ -82,11 +82,13 @@ class Chats:
             live.task.cancel()
             await asyncio.wait([live.task])
 
-    async def close(self) -> None:
+    async def cut_off_all(self) -> None:
         for (visitor, chat), live in list(self._live.items()):
             if live.message.status == "open":
                 live.message.status, live.message.error = "failed", _CUT_OFF
             await self.stop(visitor, chat)
+
+    def close(self) -> None:
         self._store.close()
 
     def _start(

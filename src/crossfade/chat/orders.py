@@ -1,7 +1,7 @@
 """What a caller asks for, and the recipe that it becomes on a given model."""
 
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from types import MappingProxyType
 from typing import Any
@@ -99,7 +99,7 @@ def crossfade(a: Persona | None, b: Persona | None, scale: object) -> list[Voice
 
 
 def slider_order(
-    personas: Personas,
+    personas: Callable[[], Personas],
     a: Persona | None,
     b: Persona | None,
     scale: object,
@@ -109,7 +109,7 @@ def slider_order(
     """What the caller leaves as None comes from persona A, and then from the defaults."""
     mix_param = None if scale is None else "guidance_scale"
     if a and b is None and a.against is not None:
-        b = personas.named_or_text(a.against)
+        b = personas().named_or_text(a.against)
     if scale is None:
         scale = a.scale if a and a.scale is not None else 1
     return Order(crossfade(a, b, scale), settings, a.sampling if a else {}, defaults, mix_param)

@@ -30,10 +30,16 @@ class Service:
         personas = read_personas([BUNDLED / "personalities", self._home / "personalities"])
         return personas if visitor.is_owner else Personas(personas.all)
 
+    async def end_replies(self) -> None:
+        """Saves the replies under way as far as they got, and unloads the models."""
+        if "chats" in vars(self):
+            await self.chats.cut_off_all()
+        await self.models.close()
+
     async def __aenter__(self) -> "Service":
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.end_replies()
         if "chats" in vars(self):
-            await self.chats.close()
-        await self.models.close()
+            self.chats.close()

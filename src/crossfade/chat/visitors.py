@@ -1,3 +1,4 @@
+import hashlib
 from dataclasses import dataclass
 
 from crossfade.sdk import UserError
@@ -6,6 +7,11 @@ from crossfade.sdk import UserError
 @dataclass(frozen=True)
 class Visitor:
     id: str
+
+    @classmethod
+    def guest(cls, secret: str) -> "Visitor":
+        """The ID is a hash, so a copy of the database lets nobody pose as a guest."""
+        return cls(f"guest:{hashlib.sha256(secret.encode()).hexdigest()[:32]}")
 
     @property
     def is_owner(self) -> bool:

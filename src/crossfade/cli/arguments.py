@@ -92,7 +92,7 @@ def chosen_order(
     personas = service.personas(OWNER)
     a, b = (None if text is None else personas.named_or_text(text) for text in (args.persona, args.against))
     settings = {name: value for name in SAMPLING_SETTINGS if (value := getattr(args, name)) is not None}
-    return slider_order(personas, a, b, scale, settings, defaults)
+    return slider_order(lambda: personas, a, b, scale, settings, defaults)
 
 
 def _folder(name: str) -> Path:

@@ -43,7 +43,7 @@ async def run(args: argparse.Namespace, service: Service) -> None:
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         reporting = asyncio.create_task(_report_load(worker))
         try:
-            await run_server(app, socket)
+            await run_server(app, socket, service)
         finally:
             reporting.cancel()
 

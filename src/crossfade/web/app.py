@@ -1,0 +1,68 @@
+"""One server for the page and the API."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from fastapi import FastAPI, Request
+from starlette.responses import Response
+
+from crossfade.backends.worker import WorkerError
+from crossfade.chat.service import Service
+from crossfade.sdk import UserError
+from crossfade.web.errors import error_response
+from crossfade.web.identity import Identity
+from crossfade.web.openai import openai_routes
+
+
+def create_app(service: Service, mount_page: Callable[[FastAPI, Service], None]) -> FastAPI:
+    # FastAPI's documentation pages load their scripts from a CDN.
+    app = FastAPI(title="Crossfade", openapi_url=None)
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    app.include_router(openai_routes(service))
+
+    @app.api_route("/v1/{path:path}", methods=["GET", "POST", "PUT", "DELETE"])
+    async def no_such_route(request: Request) -> None:
+        raise UserError(f"There is no route {request.method} {request.url.path}.", code="not_found")
+
+    @app.exception_handler(UserError)
+    @app.exception_handler(WorkerError)
+    async def refuse(_: Request, error: Exception) -> Response:
+        return error_response(error)
+
+    mount_page(app, service)
+    app.add_middleware(Identity)  # Added last, so it runs first.
+    return app
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn's own raises the signal again, which would end the process before replies are saved."""
+        before = {number: signal.signal(number, self.handle_exit) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+async def run_server(app: FastAPI, listener: socket.socket, service: Service) -> None:
+    """Until Ctrl+C or SIGTERM."""
+    config = uvicorn.Config(
+        app, log_level="warning", proxy_headers=False, ws="none", timeout_graceful_shutdown=2
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    while not (server.should_exit or serving.done()):
+        await asyncio.sleep(0.1)
+    # Ending the replies ends their streams, which the server is waiting for.
+    await service.end_replies()
+    await serving

@@ -1,0 +1,26 @@
+"""Errors in OpenAI's shape."""
+
+from typing import Any
+
+from starlette.responses import JSONResponse
+
+from crossfade.sdk import UserError
+
+_STATUS = {"forbidden": 403, "model_gated": 403, "not_found": 404, "model_not_found": 404, "download_failed": 502}
+
+
+def describe(error: Exception) -> tuple[int, dict[str, Any]]:
+    """The status and body for a UserError or a WorkerError."""
+    if isinstance(error, UserError):
+        status, code, param = _STATUS.get(error.code, 400), error.code, error.param
+    else:
+        status, code, param = 502, "backend_error", None
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    # A message may quote a request, and JSON can carry lone surrogates that UTF-8 can't.
+    message, param = (text and text.encode(errors="replace").decode() for text in (str(error), param))
+    return status, {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+
+def error_response(error: Exception) -> JSONResponse:
+    status, body = describe(error)
+    return JSONResponse(body, status)

@@ -1,0 +1,7 @@
+api: 1
+name: Echo
+description: Repeats what you say.
+requires: []
+supports: []
+models:
+  - id: parrot

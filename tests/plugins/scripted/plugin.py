@@ -1,0 +1,83 @@
+"""A LogitsModel that says the last message back, one byte a token, until it reaches a direction."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+from crossfade.sdk import LogitsModel, Tokenizer, UserError
+
+START, END = 256, 257
+
+
+class Bytes(Tokenizer):
+    chat_template = (
+        "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>{% endfor %}"
+        "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+    )
+    eos_token = "<|end|>"
+    eos_token_ids = (END,)
+    special_tokens = {"<|start|>": START, "<|end|>": END}  # noqa: RUF012
+
+    def encode(self, text):
+        # UTF-8 never uses these two bytes.
+        data = text.encode().replace(b"<|start|>", b"\xfe").replace(b"<|end|>", b"\xff")
+        return [byte + 2 if byte >= 0xFE else byte for byte in data]
+
+    def decode(self, tokens):
+        return bytes(token for token in tokens if token < START).decode(errors="replace")
+
+
+class Scripted(LogitsModel):
+    tokenizer = Bytes()
+    slots = 8
+    prefill_tokens = 4096
+
+    def __init__(self, options):
+        self.context_length = options["context"]
+        self.options = options
+        self.cache = {}
+
+    def forward(self, rows):
+        print("noise on stdout")
+        time.sleep(self.options["delay"])
+        if self.options["trace"]:
+            with Path(self.options["trace"]).open("a") as trace:
+                print(len(rows), file=trace)
+        logits = np.full((len(rows), 258), -50.0)
+        for scores, row in zip(logits, rows, strict=True):
+            tokens = self.cache[row.slot] = self.cache.get(row.slot, [])[: row.start] + list(row.tokens)
+            assert len(tokens) <= self.context_length
+            scores[next_token(tokens)] = 50
+        return logits
+
+
+def next_token(tokens):
+    turns = bytes(min(token, 0xFF) if token != START else 0xFE for token in tokens).split(b"\xfe")
+    if len(turns) < 3 or not turns[-1].startswith(b"assistant\n"):
+        return END
+    script, said = turns[-2].partition(b"\n")[2][:-1], turns[-1].partition(b"\n")[2]
+    if script == b"[system]":
+        script = turns[1].partition(b"\n")[2][:-1]
+    elif script == b"[turns]":
+        script = str(len(turns) - 2).encode()
+    elif script == b"[forever]":
+        return b"on and "[len(said) % 7]
+    rest = script[len(said) :]
+    if rest.startswith(b"[raise]"):
+        raise RuntimeError("as the script says")
+    if rest.startswith(b"[die]"):
+        os._exit(3)
+    if rest.startswith(b"[hang]"):
+        time.sleep(600)
+    return rest[0] if rest else END
+
+
+def load(model):
+    if model.id == "broken":
+        raise UserError("This model never loads.")
+    if model.id == "downloading":
+        model.progress("Downloading: 2 of 5 MB", 0.4)
+        time.sleep(600)
+    return Scripted(model.options)

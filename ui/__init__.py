@@ -1,0 +1,1 @@
+"""The page: one file for each panel, with its script and styles in static/."""

@@ -1,0 +1,47 @@
+"""Where the panels stand."""
+
+from dataclasses import asdict
+
+import gradio as gr
+
+from crossfade.chat.service import Service
+from crossfade.ui.crossfader import Crossfader
+from crossfade.ui.examples import EXAMPLES
+from crossfade.ui.model_picker import ModelPicker
+from crossfade.ui.sampling import SamplingPanel
+from crossfade.ui.widgets import scripted
+
+
+class Layout:
+    """Make it inside a `gr.Blocks`. First values are public in /config, so they hold nothing private."""
+
+    def __init__(self, service: Service) -> None:
+        with gr.Row(elem_id="shell"):
+            scripted("chats")
+            with gr.Column(elem_id="main", min_width=0):
+                with gr.Row(elem_id="header"):
+                    gr.Button("Chats", elem_id="open-chats", elem_classes="icon", min_width=0)
+                    self.picker = ModelPicker(service)
+                    self.status = scripted("status")
+                    gr.Button("Settings", elem_id="open-settings", elem_classes="icon", min_width=0)
+                self.transcript = scripted("transcript", {"examples": [asdict(e) for e in EXAMPLES]})
+                with gr.Column(elem_id="deck", min_width=0):
+                    self.notice = scripted("notice")
+                    self.crossfader = Crossfader()
+                    with gr.Row(elem_id="composer"):
+                        self.message = gr.Textbox(
+                            label="Message",
+                            show_label=False,
+                            placeholder="Write a message",
+                            lines=1,
+                            max_lines=8,
+                            autofocus=True,
+                            interactive=True,
+                            elem_id="message",
+                        )
+                        self.send = gr.Button("Send", variant="primary", elem_id="send", min_width=0)
+                        gr.Button("Stop", elem_id="stop", min_width=0)
+            with gr.Column(elem_id="settings", min_width=0):
+                scripted("drawers")
+                self.sampling = SamplingPanel()
+                self.options = scripted("options")

@@ -1,0 +1,74 @@
+"""The backend and model pickers in the header, and the load options in the settings drawer."""
+
+from typing import Any
+
+import gradio as gr
+
+from crossfade.backends.catalog import Model
+from crossfade.backends.manifest import ModelEntry
+from crossfade.chat.service import Service
+from crossfade.chat.visitors import Visitor
+from crossfade.sdk import UserError
+from crossfade.ui.views import short_name
+from crossfade.ui.widgets import Updates
+
+
+class ModelPicker:
+    def __init__(self, service: Service) -> None:
+        self._models = service.models
+        common: dict[str, Any] = {"show_label": False, "interactive": True, "min_width": 0}
+        self.backend = gr.Dropdown([], label="Backend", filterable=False, elem_id="backend", **common)
+        self.model = gr.Dropdown([], label="Model", allow_custom_value=True, elem_id="model", **common)
+
+    def show(self, visitor: Visitor) -> Updates:
+        """The model that the next message goes to."""
+        current = self._models.current
+        if current is None:
+            return {}
+        if not visitor.is_owner:
+            names = {self.backend: current.plugin.id, self.model: short_name(current.id)}
+            return {box: gr.update(choices=[n], value=n, interactive=False) for box, n in names.items()}
+        backends = self._models.backends(visitor)
+        labels = [
+            (f"{p.manifest.name if p.manifest else p.id}{' (unavailable)' if p.problem else ''}", p.id)
+            for p, _ in backends
+        ]
+        entries = next((entries for plugin, entries in backends if plugin.id == current.plugin.id), [])
+        if current.name not in (entry.id for entry in entries):
+            entries = [ModelEntry(id=current.name), *entries]
+        return {
+            self.backend: gr.update(choices=labels, value=current.plugin.id),
+            self.model: gr.update(choices=_choices(entries), value=current.name),
+        }
+
+    def pick_backend(self, visitor: Visitor, backend: str) -> Updates:
+        """Loads nothing unless there is only one model, since a load may be a large download."""
+        if self._models.current and self._models.current.plugin.id == backend:
+            return self.show(visitor)
+        for plugin, entries in self._models.backends(visitor):
+            if plugin.id == backend:
+                if plugin.problem:
+                    raise UserError(f"The backend {backend!r} can't be used: {plugin.problem}")
+                if len(entries) == 1:
+                    return self.load(visitor, backend, entries[0].id)
+                return {self.model: gr.update(choices=_choices(entries), value="")}
+        raise UserError(f"The backend {backend!r} is no longer there.")
+
+    def load(self, visitor: Visitor, backend: str, name: str, options: dict[str, Any] | None = None) -> Updates:
+        current, id = self._models.current, f"{backend}:{name}"
+        if options is None and current and current.id == id:
+            options = dict(current.options)
+        self._models.load(visitor, self._models.resolve(visitor, id, options))
+        return {}
+
+
+def option_form(visitor: Visitor, model: Model | None) -> dict[str, Any]:
+    """The value of the component that static/options.js draws."""
+    if not (visitor.is_owner and model and model.plugin.manifest):
+        return {"fields": []}
+    options = model.plugin.manifest.all_options.items()
+    return {"fields": [{**o.model_dump(), "name": name, "value": model.options[name]} for name, o in options]}
+
+
+def _choices(entries: list[ModelEntry]) -> list[tuple[str, str]]:
+    return [((e.name or e.id) + (f" · {e.size_gb:g} GB" if e.size_gb else ""), e.id) for e in entries]

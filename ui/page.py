@@ -1,0 +1,66 @@
+"""Mounts the Gradio page on the app."""
+
+import mimetypes
+
+import gradio as gr
+from fastapi import FastAPI
+from starlette.datastructures import MutableHeaders
+from starlette.responses import PlainTextResponse
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from crossfade.chat.service import Service
+from crossfade.ui.events import Events
+from crossfade.ui.layout import Layout
+from crossfade.ui.routes import page_routes
+from crossfade.ui.theme import head, theme
+from crossfade.ui.widgets import STATIC
+
+# gr.HTML needs eval, and Gradio's page inline scripts. Nothing may come from another host.
+_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
+# The rest of Gradio's API serves files to anyone, and relays remote URLs.
+_GRADIO_ROUTES = ("/gradio_api/run/", "/gradio_api/app_id", "/gradio_api/startup-events")
+
+
+def mount_page(app: FastAPI, service: Service) -> None:
+    with gr.Blocks(title="Crossfade", analytics_enabled=False, fill_width=True) as blocks:
+        Events(service, Layout(service)).connect()
+    app.include_router(page_routes(service))
+    # Windows' registry may call scripts text/plain, which browsers refuse as modules.
+    mimetypes.add_type("text/javascript", ".js")
+    app.mount("/ui/static", StaticFiles(directory=STATIC))
+    gr.mount_gradio_app(
+        app,
+        blocks,
+        "/",
+        theme=theme(),
+        head=head(),
+        favicon_path=str(STATIC / "logo.svg"),
+        ssr_mode=False,
+        run_history=False,
+        enable_monitoring=False,
+        show_error=False,
+        mcp_server=False,
+        footer_links=[],
+    )
+    app.add_middleware(_Confinement)
+
+
+class _Confinement:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope.get("path", "")
+        if path.startswith("/gradio_api/") and not path.startswith(_GRADIO_ROUTES):
+            return await PlainTextResponse("Not found", 404)(scope, receive, send)
+
+        async def send_with_policy(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers["content-security-policy"] = _POLICY
+                if path.startswith("/ui/"):
+                    headers["cache-control"] = "no-cache"  # Or an upgrade would run with old scripts.
+            await send(message)
+
+        return await self._app(scope, receive, send_with_policy)

@@ -1,0 +1,38 @@
+// Opens and closes the settings, and on a narrow screen the list of chats.
+
+import { canvas, h, publish, subscribe } from "./dom.js";
+
+const DRAWERS = ["settings", "chats"];
+const opener = (name) => document.getElementById(`open-${name}`);
+
+function show(name) {
+  const before = document.body.dataset.drawer;
+  document.body.dataset.drawer = name;
+  for (const drawer of DRAWERS) opener(drawer).setAttribute("aria-expanded", drawer === name);
+  if (name) document.querySelector(`#${name} button`).focus();
+  else if (before) opener(before).focus();
+}
+
+export function mount({ element }) {
+  canvas(element, { class: "drawer-head" }).append(
+    h("h2", {}, "Settings"),
+    h("button", { class: "quiet", click: () => show("") }, "Close"),
+  );
+  // A drawer that lies over the chat closes on a click beside it.
+  document.getElementById("main").addEventListener("click", (event) => {
+    const open = document.getElementById(document.body.dataset.drawer);
+    if (open && getComputedStyle(open).position === "fixed" && !event.target.closest(".icon")) show("");
+  });
+  for (const name of DRAWERS) {
+    opener(name).setAttribute("aria-controls", name);
+    opener(name).addEventListener("click", () => show(document.body.dataset.drawer === name ? "" : name));
+  }
+  document.addEventListener("keydown", (event) => {
+    // In a picker, Escape closes its list.
+    if (event.key !== "Escape" || event.isComposing || event.target.closest("[aria-haspopup], [role=combobox]")) return;
+    if (document.body.dataset.drawer) show("");
+    else publish("escape");
+  });
+  subscribe("open", () => document.body.dataset.drawer === "chats" && show(""));
+  show("");
+}

@@ -1,0 +1,37 @@
+// How the model is doing: a bar while it loads, and any failure in words.
+
+import { canvas, getJson, h, publish } from "./dom.js";
+
+const AWAY = { state: "away", message: "Crossfade is not answering. If it was closed, start it again." };
+
+export function mount({ element, watch, trigger }) {
+  const words = h("span", { role: "status" });
+  const bar = h("progress", { "aria-label": "Loading the model" });
+  const root = canvas(element, { class: "model-status" });
+  root.append(words, bar, h("button", { class: "quiet", click: () => trigger("retry") }, "Load again"));
+
+  let timer;
+  let known;
+
+  async function poll() {
+    const status = (await getJson("model")) ?? AWAY;
+    const { state, name, message, fraction, context } = status;
+    const ready = context ? `Ready · ${context.toLocaleString("en")}-token context` : "Ready";
+    const text = { ready, loading: `${name} · ${message}` }[state] ?? message;
+    if (words.textContent !== text) words.textContent = text;
+    root.dataset.state = state;
+    if (fraction == null) bar.removeAttribute("value");
+    else bar.value = fraction;
+
+    if (state !== "away" && known !== `${status.id} ${state}`) {
+      known = `${status.id} ${state}`;
+      publish("model", status);
+      trigger("select");
+    }
+    clearTimeout(timer);
+    timer = setTimeout(poll, state === "loading" ? 300 : 2000);
+  }
+
+  watch("value", poll);
+  poll();
+}

@@ -1,0 +1,38 @@
+"""What the panels share."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import gradio as gr
+
+from crossfade.chat.visitors import Visitor
+
+STATIC = Path(__file__).parent / "static"
+
+#: For every event. Handlers are quick, so they skip the queue and the connection that it holds open.
+#: They check raw values themselves: Gradio checks against a session, which a restart forgets.
+EVENT: Mapping[str, Any] = MappingProxyType(
+    {"queue": False, "preprocess": False, "show_progress": "hidden", "api_visibility": "private"}
+)
+
+Updates = dict[Any, Any]
+
+
+def scripted(name: str, value: object = None) -> gr.HTML:
+    """A component drawn by static/NAME.js. Its template is static, since Gradio evaluates what is in one."""
+    module = f"new URL('ui/static/{name}.js', document.baseURI)"
+    return gr.HTML(
+        value,
+        html_template="",
+        js_on_load=f"import({module}).then(m => m.mount({{element, props, watch, trigger}}))",
+        apply_default_css=False,
+        elem_id=name,
+    )
+
+
+def visitor_of(request: gr.Request) -> Visitor:
+    assert request.request
+    visitor: Visitor = request.request.state.visitor
+    return visitor
