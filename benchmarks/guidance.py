@@ -48,7 +48,9 @@ class Peer:
 
     def _prompt(self, system: str) -> Any:
         messages = [{"role": "system", "content": system}, {"role": "user", "content": QUESTION}]
-        encoded = self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+        encoded = self._tokenizer.apply_chat_template(
+            messages, add_generation_prompt=True, return_tensors="pt"
+        )
         return encoded["input_ids"]
 
 

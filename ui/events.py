@@ -51,7 +51,9 @@ class Events:
 
         async def run(request: gr.Request, event: gr.EventData, *values: Any) -> Updates:
             try:
-                updates = await handler(visitor_of(request), dict(zip(inputs, values, strict=True)), event._data)
+                updates = await handler(
+                    visitor_of(request), dict(zip(inputs, values, strict=True)), event._data
+                )
             except UserError as error:
                 return {notice: _fresh(text=str(error))}
             return updates or {notice: gr.skip()}
@@ -75,7 +77,9 @@ class Events:
         example = EXAMPLES[check.integer("example", data["index"], 0, len(EXAMPLES) - 1)]
         personas = self._service.personas(visitor)
         voices = example.voices(personas)
-        chat = await self._service.chats.send(visitor, None, example.message, self._order(visitor, values, voices))
+        chat = await self._service.chats.send(
+            visitor, None, example.message, self._order(visitor, values, voices)
+        )
         return self._follow(chat) | self._page.crossfader.show(personas, voices)
 
     async def _open_chat(self, visitor: Visitor, _: Values, data: Any) -> Updates:
@@ -135,7 +139,10 @@ class Events:
         picker = self._page.picker
         if not values[picker.model]:
             return {}
-        return picker.load(visitor, str(values[picker.backend]), str(values[picker.model]), options) | self._poll()
+        return (
+            picker.load(visitor, str(values[picker.backend]), str(values[picker.model]), options)
+            | self._poll()
+        )
 
     def _order(self, visitor: Visitor, values: Values, voices: Sequence[Voice] | None = None) -> Order:
         page = self._page

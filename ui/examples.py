@@ -19,7 +19,7 @@ class Example:
 
 
 EXAMPLES = (
-    Example("More pirate than a pirate", "How do I make tea?", "Pirate", "Assistant", 2),
-    Example("The opposite of cheerful", "What do you think of Mondays?", "Cheerful", "Gloomy", -1),
-    Example("Two voices at once", "Tell me about the sea.", "Shakespeare", "Poet", 0.5),
+    Example("Harder than hard-boiled", "Who took the last cookie?", "Detective", "Assistant", 2),
+    Example("Half pirate, half bard", "Why is the sea salty?", "Pirate", "Shakespeare", 0.5),
+    Example("The far side of cheerful", "What do you think of Mondays?", "Cheerful", "Gloomy", -0.5),
 )

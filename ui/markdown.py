@@ -11,7 +11,6 @@ from latex2mathml.converter import convert_to_element
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
-from mdit_py_plugins.dollarmath import dollarmath_plugin
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
@@ -20,7 +19,16 @@ from pygments.util import ClassNotFound
 _MATH_ATTRIBUTES = frozenset(
     ("accent", "columnalign", "display", "displaystyle", "fence", "form", "linethickness", "mathvariant")
 ) | {"movablelimits", "notation", "stretchy"}
-_BRACKETED_MATH = re.compile(r"\\\((.{1,2000}?)\\\)|\\\[(.{1,2000}?)\\\]", re.DOTALL)
+_MATH = re.compile(
+    r"""
+      \$\$ (?P<block>[^`]{1,2000}?) \$\$  |  \\\[ (?P<bracketed>[^`]{1,2000}?) \\\]
+    | \\\( (?P<inline>[^`]{1,500}?) \\\)
+    # Single dollars hug their formula and stand clear of words, unlike prices, $HOME/$USER and ${this}.
+    | (?<![A-Za-z0-9]) \$ (?![\s{]) (?!\d[^$\\^_=+<>]*\s[a-z]{2}) (?P<dollars>[^$`\n]{1,500}) (?<!\s) \$
+      (?![A-Za-z0-9{])
+    """,
+    re.VERBOSE,
+)
 _TIMES = re.compile(r"(?<=[A-Za-z0-9])\*(?=[A-Za-z0-9(])|(?<=\d)\*\*(?=\d)")
 
 
@@ -53,13 +61,8 @@ def _parser() -> MarkdownIt:
     parser = MarkdownIt("js-default", {"breaks": True, "highlight": _highlight})
     # Both would make characters vanish: `&lt;`, and a line such as `[1]: source`.
     parser.disable(["entity", "reference"])
-    # With these, `$3 and $5` is two prices.
-    parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, allow_labels=False, double_inline=True)
-    parser.block.ruler.disable("math_block")
-    parser.inline.ruler.before("escape", "bracketed_math", _bracketed_math)
+    parser.inline.ruler.before("escape", "math", _math)
     parser.inline.ruler.before("emphasis", "times", _times)
-    for name in ("math_inline", "math_inline_double"):
-        parser.add_render_rule(name, _render_math)
     parser.add_render_rule("image", _render_image)
     parser.add_render_rule("link_open", _render_link)
     return parser
@@ -73,11 +76,16 @@ def _highlight(code: str, language: str, _: str) -> str:
     return highlight(code, lexer, HtmlFormatter(nowrap=True))
 
 
-def _bracketed_math(state: StateInline, silent: bool) -> bool:
-    if not (match := _BRACKETED_MATH.match(state.src, state.pos, state.posMax)):
+def _math(state: StateInline, silent: bool) -> bool:
+    if not (match := _MATH.match(state.src, state.pos, state.posMax)):
         return False
     if not silent:
-        state.push("math_inline" if match[1] else "math_inline_double", "math", 0).content = match[1] or match[2]
+        display = "block" if match.lastgroup in ("block", "bracketed") else "inline"
+        try:
+            markup = _mathml(convert_to_element(match[match.lastindex or 0], display=display))
+        except Exception:  # The converter has a dozen unrelated errors for bad LaTeX.
+            markup = html.escape(match[0])
+        state.push("html_inline", "", 0).content = markup
     state.pos = match.end()
     return True
 
@@ -90,19 +98,6 @@ def _times(state: StateInline, silent: bool) -> bool:
         state.pending += match[0]
     state.pos = match.end()
     return True
-
-
-def _render_math(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
-    token = tokens[index]
-    inline = token.type == "math_inline"
-    as_typed = html.escape(f"{token.markup}{token.content}{token.markup}")
-    # `${a}${b}` is a template string.
-    if token.markup == "$" and token.content.startswith("{"):
-        return as_typed
-    try:
-        return _mathml(convert_to_element(token.content, display="inline" if inline else "block"))
-    except Exception:  # The converter has a dozen unrelated errors for bad LaTeX.
-        return as_typed
 
 
 def _mathml(element: Element) -> str:

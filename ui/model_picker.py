@@ -54,7 +54,9 @@ class ModelPicker:
                 return {self.model: gr.update(choices=_choices(entries), value="")}
         raise UserError(f"The backend {backend!r} is no longer there.")
 
-    def load(self, visitor: Visitor, backend: str, name: str, options: dict[str, Any] | None = None) -> Updates:
+    def load(
+        self, visitor: Visitor, backend: str, name: str, options: dict[str, Any] | None = None
+    ) -> Updates:
         current, id = self._models.current, f"{backend}:{name}"
         if options is None and current and current.id == id:
             options = dict(current.options)

@@ -35,7 +35,7 @@ def theme() -> gr.themes.Base:
     # The system's fonts, since Gradio's own come from a font service.
     base = gr.themes.Base(
         neutral_hue="stone",
-        font=["system-ui", "Segoe UI", "Inter", "sans-serif"],
+        font=["BlinkMacSystemFont", "Segoe UI", "Inter", "system-ui", "sans-serif"],
         font_mono=["ui-monospace", "SFMono-Regular", "Consolas", "DejaVu Sans Mono", "monospace"],
     )
     return base.set(

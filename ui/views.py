@@ -45,5 +45,6 @@ def reply_details(reply: StoredMessage) -> dict[str, Any]:
         "model": short_name(reply.recipe.model),
         "speed": f"{rate:,.1f} tokens/s" if rate else "",
         "notes": notes,
-        "error": reply.error and (f"This reply is incomplete. {reply.error}" if reply.content else reply.error),
+        "error": reply.error
+        and (f"This reply is incomplete. {reply.error}" if reply.content else reply.error),
     }

@@ -55,7 +55,7 @@ def _is_whole(folder: Path, weights: bool) -> bool:
 def _download(name: str, revision: str | None, progress: Progress, weights: bool) -> Path:
     progress("Asking the hub", None)
     token = os.environ.get("HF_TOKEN") or os.environ.get("HF_API_TOKEN") or None
-    info = hub.model_info(name, revision=revision, token=token, timeout=30)
+    info = hub.HfApi().model_info(name, revision=revision, token=token, timeout=30)
     files = _needed(name, [sibling.rfilename for sibling in info.siblings or ()], weights)
     urls = (hub.hf_hub_url(name, file, revision=revision) for file in files)
     sizes = [hub.get_hf_file_metadata(url, token=token).size or 0 for url in urls]

@@ -47,12 +47,12 @@ class _History:
 _Slot = defaultdict[int, tuple[_History, _History]]
 
 
-def _empty_slot() -> _Slot:
+def empty_slot() -> _Slot:
     return defaultdict(lambda: (_History(), _History()))
 
 
 @dataclass
-class _Batch:
+class Batch:
     rows: Sequence[Row]
     slots: Sequence[_Slot]
     #: Layers are told apart by the order of their calls, as not every module knows its index.
@@ -63,7 +63,7 @@ class PackedModel(LogitsModel):
     def __init__(self, network: Any) -> None:
         self._network = network
         self._device = network.device
-        self._slots: defaultdict[int, _Slot] = defaultdict(_empty_slot)
+        self._slots: defaultdict[int, _Slot] = defaultdict(empty_slot)
         # About a second of work either way, which bounds how long a prefill holds up the others.
         self.prefill_tokens = 96 if self._device.type == "cpu" else 2048
 
@@ -77,7 +77,7 @@ class PackedModel(LogitsModel):
                 return None
             a, b = TOKENS, TOKENS[::-1]
             expected = torch.stack([plain_logits(network, a)[-1], plain_logits(network, b)[-1]])
-            AttentionInterface.register(_ATTENTION, _attend)
+            AttentionInterface.register(_ATTENTION, attend)
             network.set_attn_implementation(_ATTENTION)
             model = cls(network)
             model.forward([Row(0, 0, a[:5]), Row(1, 0, b[:-1])])
@@ -101,7 +101,7 @@ class PackedModel(LogitsModel):
             use_cache=False,
             # On the CPU, so that it can index a tensor on any device.
             logits_to_keep=torch.tensor(ends) - 1,
-            packed_batch=_Batch(rows, [self._slots[row.slot] for row in rows]),
+            packed_batch=Batch(rows, [self._slots[row.slot] for row in rows]),
         )
         logits: ArrayLike = output.logits[0].float().cpu().numpy()
         return logits
@@ -114,14 +114,14 @@ class PackedModel(LogitsModel):
         return True
 
 
-def _attend(
+def attend(
     module: torch.nn.Module,
     query: torch.Tensor,
     key: torch.Tensor,
     value: torch.Tensor,
     attention_mask: torch.Tensor | None,
     *,
-    packed_batch: _Batch,
+    packed_batch: Batch,
     scaling: float | None = None,
     **extras: Any,
 ) -> tuple[torch.Tensor, None]:
@@ -137,7 +137,9 @@ def _attend(
     return torch.cat(outputs, dim=1), None
 
 
-def _causal(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float | None) -> torch.Tensor:
+def _causal(
+    query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float | None
+) -> torch.Tensor:
     """Attention for the last tokens of a sequence, shaped (1, tokens, heads, width)."""
     _, heads, new, width = query.shape
     _, groups, total, _ = keys.shape

@@ -1,7 +1,11 @@
 """The transformers backend."""
 
+import os
 from pathlib import Path
 from typing import Any
+
+# Huge pages for the weights, which speed up reading them on Linux. torch looks at this once.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 import torch
 import transformers
@@ -10,6 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from crossfade.sdk import LogitsModel, ModelSpec, UserError
 
 from .devices import cache_size, choose_device, choose_dtype
+from .fused import fuse_layers
 from .hub import fetch
 from .kernels import tune_linear_layers
 from .packed import PackedModel
@@ -37,7 +42,9 @@ def load(model: ModelSpec) -> LogitsModel:
         dtype=choose_dtype(options["dtype"], device),
         device_map="auto" if device == torch.device("cuda") else device,
     )
-    inner = _read(AutoTokenizer, options["tokenizer"] or model.id, tokenizer_folder, trust_remote_code=trusted)
+    inner = _read(
+        AutoTokenizer, options["tokenizer"] or model.id, tokenizer_folder, trust_remote_code=trusted
+    )
     tokenizer = HfTokenizer(inner, network)
 
     model.progress("Tuning for this machine")
@@ -45,6 +52,7 @@ def load(model: ModelSpec) -> LogitsModel:
     if backend is None:
         backend = SerialModel(network)
     elif device.type == "cpu":
+        fuse_layers(network)
         tune_linear_layers(network)
     backend.tokenizer = tokenizer
     backend.context_length, backend.slots = cache_size(network, options["context_length"], options["slots"])

@@ -85,7 +85,9 @@ class Catalog:
         listed = self.listed()
         suited = [id for id, entry in listed.items() if any(map(hardware.meets, entry.default_on))]
         if not suited:
-            raise UserError("No backend offers a default model. See `crossfade plugin list`, and pass --model.")
+            raise UserError(
+                "No backend offers a default model. See `crossfade plugin list`, and pass --model."
+            )
         return max(suited, key=lambda id: listed[id].size_gb or 0)
 
     def resolve(self, id: str, options: Mapping[str, object] | None = None) -> Model:

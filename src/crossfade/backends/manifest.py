@@ -43,7 +43,9 @@ class Option(Record):
         except ValidationError:
             raise UserError(f"The load option {name} must be {expected}, not {value!r}.") from None
         if self.choices and parsed not in map(adapter.validate_python, self.choices):
-            raise UserError(f"The load option {name} must be one of {', '.join(self.choices)}, not {value!r}.")
+            raise UserError(
+                f"The load option {name} must be one of {', '.join(self.choices)}, not {value!r}."
+            )
         if self.min is not None and self.type != "text" and parsed < self.min:
             raise UserError(f"The load option {name} must be at least {self.min:g}, not {value!r}.")
         return parsed

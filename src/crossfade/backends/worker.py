@@ -108,7 +108,9 @@ class Worker:
             if self.state == "loading":
                 plugin, name, options = self.model.plugin, self.model.name, self.model.options
                 supports = plugin.manifest.supports if plugin.manifest else ()
-                process.send("load", folder=str(plugin.folder), model=name, options=options, supports=supports)
+                process.send(
+                    "load", folder=str(plugin.folder), model=name, options=options, supports=supports
+                )
                 async for event in process.lines():
                     self._dispatch(event)
         finally:

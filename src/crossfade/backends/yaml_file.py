@@ -9,6 +9,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from crossfade.sdk import UserError
+from crossfade.sdk._files import read_text
 
 MAX_BYTES = 1024 * 1024
 
@@ -50,7 +51,7 @@ def read_yaml(path: Path) -> object:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"{path}: the file is larger than 1 MiB.")
-        return yaml.load(_decode(path.read_bytes()), _Loader)
+        return yaml.load(read_text(path), _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(f"{path}{line}: not valid YAML: {error.problem}.") from None
@@ -77,12 +78,3 @@ def validate(schema: type[R], data: object, path: Path) -> R:
             }.get(problem["type"]) or re.sub("^(Value error, |Input )", "", problem["msg"])
             problems.append(f"`{where}` {what}" if where else what)
         raise UserError(f"{path}: {'; '.join(problems)}.") from None
-
-
-def _decode(data: bytes) -> str:
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return data.decode("utf-16")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252")  # What Notepad calls ANSI.

@@ -103,7 +103,9 @@ class Chats:
         history = _history(earlier + new)
         live = LiveReply(StoredMessage("assistant", status="open", recipe=order.recipe(model.id)[0]))
         try:
-            saved = self._store.append(visitor, chat, [*new, live.message], earlier[-1].id if earlier else None)
+            saved = self._store.append(
+                visitor, chat, [*new, live.message], earlier[-1].id if earlier else None
+            )
         except sqlite3.Error as error:
             raise UserError(f"The message could not be saved: {error}.") from None
         self._live[visitor, saved] = live

@@ -61,7 +61,9 @@ class Models:
         listed = self.listed(visitor)
         if id and not any(id in (full, full.partition(":")[2]) for full in listed):
             hint = did_you_mean(id, listed) or "GET /v1/models lists those that are."
-            raise UserError(f"The model {id!r} is not on offer. {hint}", code="model_not_found", param="model")
+            raise UserError(
+                f"The model {id!r} is not on offer. {hint}", code="model_not_found", param="model"
+            )
         return self.resolve(visitor, id or None)
 
     def load(self, visitor: Visitor, model: Model) -> Worker:

@@ -122,7 +122,9 @@ def blend_order(parts: Sequence[tuple[Persona, object]], settings: Mapping[str, 
     weights = [check.number("blend.weight", weight, -MAX_SCALE, MAX_SCALE) for _, weight in parts]
     total = sum(weights)
     if total <= 0 or max(map(abs, weights)) > 2 * MAX_SCALE * total:
-        raise UserError(f"The weights of blend must sum to clearly more than 0, not {total:g}.", param="blend")
+        raise UserError(
+            f"The weights of blend must sum to clearly more than 0, not {total:g}.", param="blend"
+        )
     voices = [Voice(p.name, p.system, weight / total) for (p, _), weight in zip(parts, weights, strict=True)]
     return Order(voices, settings, mix_param="blend")
 

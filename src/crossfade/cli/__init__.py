@@ -46,7 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
-    parser = _Parser(prog="crossfade", description="Chat with local models, mixing two personas token by token.")
+    parser = _Parser(
+        prog="crossfade", description="Chat with local models, mixing two personas token by token."
+    )
     parser.add_argument("--version", action="version", version=metadata.version("crossfade"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in (serve, ask, sweep, personas, plugin):

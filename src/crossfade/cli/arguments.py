@@ -46,9 +46,13 @@ def open_service(args: argparse.Namespace) -> Service:
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("model")
-    group.add_argument("--model", metavar="ID", help="plugin:name, a hub name or a path (default: by hardware)")
+    group.add_argument(
+        "--model", metavar="ID", help="plugin:name, a hub name or a path (default: by hardware)"
+    )
     group.add_argument("--dtype", help="auto, float32, bfloat16 or float16")
-    group.add_argument("--chat-template", metavar="NAME", help="llama3, chatml, alpaca, vicuna, mistral or a file")
+    group.add_argument(
+        "--chat-template", metavar="NAME", help="llama3, chatml, alpaca, vicuna, mistral or a file"
+    )
     group.add_argument(
         "--option", metavar="NAME=VALUE", action="append", default=[], help="any load option of the backend"
     )

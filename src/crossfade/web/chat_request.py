@@ -19,7 +19,17 @@ _SETTINGS = {name: name for name in SAMPLING_SETTINGS if name != "guard"} | {
     "max_completion_tokens": "max_tokens",
 }
 _SLIDER = ("guidance_scale", "negative_prompt", "persona", "negative_persona")
-_KNOWN = {*_SETTINGS, *_SLIDER, "blend", "guidance_mode", "model", "messages", "n", "stream", "stream_options"}
+_KNOWN = {
+    *_SETTINGS,
+    *_SLIDER,
+    "blend",
+    "guidance_mode",
+    "model",
+    "messages",
+    "n",
+    "stream",
+    "stream_options",
+}
 # Bookkeeping that clients send as a matter of course. None of it bears on a reply.
 _HARMLESS = {"user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key"}
 # Features that are not here, with the values that ask for nothing.
@@ -120,7 +130,9 @@ def _order(body: Mapping[str, Any], system: str | None, personas: Callable[[], P
 
     if "blend" not in body:
         a = voice(system, body.get("persona"), "a system message", "persona")
-        b = voice(body.get("negative_prompt"), body.get("negative_persona"), "negative_prompt", "negative_persona")
+        b = voice(
+            body.get("negative_prompt"), body.get("negative_persona"), "negative_prompt", "negative_persona"
+        )
         return slider_order(personas, a, b, body.get("guidance_scale"), settings)
 
     clash = next((name for name in _SLIDER if name in body), None if system is None else "a system message")

@@ -6,7 +6,13 @@ from starlette.responses import JSONResponse
 
 from crossfade.sdk import UserError
 
-_STATUS = {"forbidden": 403, "model_gated": 403, "not_found": 404, "model_not_found": 404, "download_failed": 502}
+_STATUS = {
+    "forbidden": 403,
+    "model_gated": 403,
+    "not_found": 404,
+    "model_not_found": 404,
+    "download_failed": 502,
+}
 
 
 def describe(error: Exception) -> tuple[int, dict[str, Any]]:

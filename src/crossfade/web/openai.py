@@ -49,7 +49,11 @@ class _Completion(Response):
     def __init__(self, service: Service, model: Model, chat: ChatRequest) -> None:
         super().__init__()
         self._service, self._model, self._chat = service, model, chat
-        self._head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": model.id}
+        self._head = {
+            "id": f"chatcmpl-{secrets.token_hex(12)}",
+            "created": int(time.time()),
+            "model": model.id,
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         work = asyncio.create_task(self._respond(scope, receive, send))

@@ -19,7 +19,9 @@ def is_loopback(host: str) -> bool:
 
 def listen(host: str, port: int | None) -> socket.socket:
     if not is_loopback(host):
-        raise UserError(f"--host {host}: Crossfade serves this machine only. Use 127.0.0.1, ::1 or localhost.")
+        raise UserError(
+            f"--host {host}: Crossfade serves this machine only. Use 127.0.0.1, ::1 or localhost."
+        )
     if port is not None and not 0 <= port <= 65535:
         raise UserError(f"--port must be from 0 to 65535, not {port}.")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -14,6 +14,7 @@ import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from crossfade.sdk import Message, UserError
+from crossfade.sdk._files import read_text
 
 _BUILT_IN = Path(__file__).parent / "templates"
 # Marks the assistant's text for training. It renders as its body.
@@ -33,8 +34,7 @@ def read_override(name: str | None) -> str | None:
     built_in = {path.stem: path for path in sorted(_BUILT_IN.glob("*.jinja"))}
     path = built_in.get(name.lower()) or Path(name).expanduser()
     try:
-        data = path.read_bytes()
-        source = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        source = read_text(path)
     except (OSError, UnicodeError) as error:
         raise UserError(
             f"chat_template must be one of {', '.join(built_in)}, or a Jinja file. "
@@ -50,7 +50,9 @@ class ChatTemplate:
         try:
             self._template = _environment().from_string(_GENERATION_TAG.sub(r"\1with\2", source))
         except jinja2.TemplateSyntaxError as error:
-            raise UserError(f"The chat template has an error on line {error.lineno}: {error.message}") from None
+            raise UserError(
+                f"The chat template has an error on line {error.lineno}: {error.message}"
+            ) from None
         if _QUESTION.content not in self._render([_QUESTION]):
             raise UserError("The chat template leaves out the messages. Choose another with chat_template.")
         self._has_system = self._keeps(_SYSTEM, _QUESTION) and self._keeps(

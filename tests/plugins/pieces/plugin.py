@@ -15,7 +15,9 @@ class Pieces(TextGenerator):
             if piece == "[hang]":
                 time.sleep(600)
             if piece == "[request]":
-                piece = json.dumps({"messages": [asdict(m) for m in request.messages], **asdict(request.sampling)})
+                piece = json.dumps(
+                    {"messages": [asdict(m) for m in request.messages], **asdict(request.sampling)}
+                )
             yield piece
 
 

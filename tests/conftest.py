@@ -1,0 +1,70 @@
+import hypothesis
+import pytest
+from support import PLUGINS, Server
+
+from crossfade.chat.service import Service
+from crossfade.sdk import UserError
+
+hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+    parser.addoption("--reference", metavar="FILE", help="also check the hf backend against these replies")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("reference"):
+        items[:] = [item for item in items if "reference" not in item.fixturenames]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("no_skips"):
+        report.outcome, report.longrepr = "failed", f"Skipped under --no-skips: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+async def service(tmp_path):
+    async with Service(tmp_path / "home", [PLUGINS]) as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One for many tests, since Gradio is slow to import."""
+    with Server(tmp_path_factory.mktemp("home"), "--model", "scripted:bytes") as server:
+        yield server
+
+
+def on_disk(name):
+    from crossfade.plugins.hf.hub import fetch
+
+    try:
+        fetch(name, None, lambda *_: None, weights=True)
+    except UserError as error:
+        pytest.skip(str(error))
+    return name
+
+
+@pytest.fixture(scope="session")
+def smol():
+    return on_disk("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    return on_disk("distilbert/distilgpt2")
+
+
+@pytest.fixture
+def reference(request):
+    return request.config.getoption("reference")

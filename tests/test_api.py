@@ -1,0 +1,210 @@
+"""The HTTP API of a real server, driven by the real `openai` client."""
+
+import json
+
+import httpx
+import openai
+import psutil
+import pytest
+from support import Server, wait_for
+
+
+@pytest.fixture
+def client(server):
+    with openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused", max_retries=0) as client:
+        yield client
+
+
+def ask(client, text, system=None, model="scripted:bytes", extra=None, **fields):
+    messages = [{"role": "system", "content": system}] if system else []
+    messages.append({"role": "user", "content": text})
+    return client.chat.completions.create(model=model, messages=messages, extra_body=extra, **fields)
+
+
+def said(*arguments, **fields):
+    return ask(*arguments, **fields).choices[0].message.content
+
+
+def test_models_are_listed(client):
+    assert {"hf:HuggingFaceTB/SmolLM2-360M-Instruct", "echo:parrot"} <= {m.id for m in client.models.list()}
+
+
+@pytest.mark.parametrize("text", ["ok 🦊", "龘和鱻", "None {} %s\n\ndata: [DONE]\u2028"])
+def test_streamed_and_whole_replies_agree(client, text):
+    whole = ask(client, text)
+    *chunks, last = ask(client, text, stream=True, stream_options={"include_usage": True})
+    assert (
+        "".join(c.choices[0].delta.content or "" for c in chunks) == whole.choices[0].message.content == text
+    )
+    assert chunks[-1].choices[0].finish_reason == whole.choices[0].finish_reason == "stop"
+    assert last.usage == whole.usage
+    assert (whole.usage.prompt_tokens, whole.usage.completion_tokens) == (
+        len(text.encode()) + 18,
+        len(text.encode()),
+    )
+
+
+def test_the_guidance_fields(client):
+    def heard(system=None, **extra):
+        return said(client, "[system]", system, extra=extra)
+
+    assert heard("A", negative_prompt="B") == heard("A", negative_prompt="B", guidance_scale=2) == "A"
+    assert heard("A", negative_prompt="B", guidance_scale=0) == "B"
+    assert (
+        heard("A", parameters={"negative_prompt": "B", "guidance_scale": -1, "guidance_mode": "exact"}) == "B"
+    )
+    assert heard("A", guidance_scale=0) == ""
+    assert "pirate" in heard(persona="pirate", negative_persona="Assistant", guidance_scale=2)
+    assert "helpful" in heard(persona="Pirate", negative_persona="Assistant", guidance_scale=0)
+    assert (
+        heard(
+            blend=[
+                {"system": "A", "weight": 1},
+                {"system": "B", "weight": 9},
+                {"persona": "Poet", "weight": -1},
+            ]
+        )
+        == "B"
+    )
+
+
+def test_what_openai_clients_send(client):
+    messages = [
+        {"role": "developer", "content": [{"type": "text", "text": "Be brief"}]},
+        {"role": "user", "content": [{"type": "text", "text": "[system]"}], "name": "me"},
+    ]
+    fields = {"max_completion_tokens": 4, "user": "me", "tools": [], "logprobs": False, "stop": None, "n": 2}
+    reply = client.chat.completions.create(model="scripted:bytes", messages=messages, **fields)
+    assert [(c.message.content, c.finish_reason) for c in reply.choices] == [("Be b", "length")] * 2
+
+
+def test_seeds_repeat_and_choices_differ(client):
+    def sample(seed):
+        return [
+            c.message.content
+            for c in ask(client, "hi", temperature=100, max_tokens=12, seed=seed, n=2).choices
+        ]
+
+    assert sample(1) == sample(1) != sample(2)
+    assert len(set(sample(1))) == 2
+
+
+def test_a_request_with_no_model_uses_the_last(client, server):
+    said(client, "hi", model="parrot")
+    reply = server.http.post("/v1/chat/completions", json={"messages": [{"role": "user", "content": "hi"}]})
+    assert reply.json()["model"] == "echo:parrot"
+
+
+def test_a_text_plugin_refuses_only_what_would_have_an_effect(client):
+    neutral = {"negative_prompt": "B", "guidance_scale": 1, "top_k": -1, "guidance_guard": 0.1}
+    assert (
+        said(client, "a b", model="echo:parrot", temperature=1, max_tokens=5, stop="b", extra=neutral) == "a "
+    )
+    for name, value in {"guidance_scale": 1.5, "temperature": 0, "seed": 1, "min_p": 0.1}.items():
+        with pytest.raises(openai.BadRequestError) as refusal:
+            ask(client, "hi", model="echo:parrot", extra={name: value}, stream=True)
+        assert refusal.value.param == name
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"guidance_scale": "two"}, "guidance_scale must be a number"),
+        ({"guidance_scale": float("nan")}, "guidance_scale must be a number"),
+        ({"guidance_scale": 1e300}, "guidance_scale must be a number"),
+        ({"guidance_scale": True}, "guidance_scale must be a number"),
+        ({"guidance_guard": 2}, "guard"),
+        ({"guidance_mode": "magic"}, "guidance_mode"),
+        ({"guidance_scal": 2}, "Did you mean 'guidance_scale'"),
+        ({"persona": "Pirat"}, "Did you mean 'Pirate'"),
+        ({"negative_persona": "Poet", "negative_prompt": "x"}, "not both"),
+        ({"negative_prompt": 3}, "negative_prompt must be text"),
+        ({"blend": [{"system": "A", "weight": 1}, {"system": "B", "weight": -1}]}, "sum to"),
+        ({"blend": [{"system": "A"}]}, "has a weight"),
+        ({"blend": [{"system": "A", "weight": 1}], "guidance_scale": 2}, "can't go with guidance_scale"),
+        ({"tools": [{"type": "function"}]}, "tools is not supported"),
+        ({"n": 10**9}, "n must be"),
+        ({"\ud800": 1}, "not supported"),
+        ({"messages": []}, "must not be empty"),
+        ({"messages": "hi"}, "must be a list"),
+        ({"messages": [{"role": ["user"], "content": "hi"}]}, "role"),
+        ({"messages": [{"role": "user", "content": "\ud800"}]}, "valid Unicode"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "image_url"),
+        ({"messages": [{"role": "user", "content": "x" * 9000}], "stream": True}, "too long"),
+        (b"{not json", "not valid JSON"),
+        (b"\xff\xff", "not valid JSON"),
+        (b"[]", "JSON object"),
+    ],
+)
+def test_bad_input_gets_a_400_that_names_the_cause(server, fields, cause):
+    if isinstance(fields, dict):
+        fields = json.dumps(
+            {"model": "scripted:bytes", "messages": [{"role": "user", "content": "hi"}], **fields}
+        )
+    response = server.http.post("/v1/chat/completions", content=fields)
+    assert response.status_code == 400
+    assert cause in response.json()["error"]["message"]
+
+
+def test_an_unlisted_model_is_never_fetched(client):
+    with pytest.raises(openai.NotFoundError, match="not on offer"):
+        ask(client, "hi", model="someone/anything")
+
+
+def test_dropped_turns_are_reported(client):
+    messages = [{"role": role, "content": "x" * 60} for role in ("user", "assistant") * 3]
+    reply = client.chat.completions.create(model="scripted:tiny", messages=messages[:-1])
+    assert reply.model_extra["dropped_messages"] == 4
+
+
+def test_a_crash_is_a_502_or_an_error_event_and_the_next_request_works(client):
+    with pytest.raises(openai.InternalServerError) as failure:
+        ask(client, "abc[die]")
+    assert failure.value.status_code == 502
+    received = []
+    with pytest.raises(openai.APIError, match="crashed"):
+        for chunk in ask(client, "abc[die]", stream=True):
+            received.append(chunk.choices[0].delta.content)
+    assert "".join(received) == "abc"
+    assert said(client, "alive") == "alive"
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"host": "example.test"},
+        {"origin": "http://example.test"},
+        {"origin": "null"},
+        {"x-forwarded-for": "192.0.2.1"},
+    ],
+)
+def test_only_a_local_caller_is_the_owner(server, headers):
+    assert server.http.get("/v1/models", headers=headers).status_code == 403
+    assert server.http.get("/v1/models", headers={"origin": server.url}).status_code == 200
+
+
+def test_gradios_file_routes_are_closed(server):
+    assert server.http.get(f"/gradio_api/file={server.log}").status_code == 404
+    assert server.http.post("/gradio_api/upload", files={"files": b"x"}).status_code == 404
+
+
+def test_leaving_cancels_a_reply_and_killing_the_server_ends_its_worker(tmp_path):
+    trace = tmp_path / "trace"
+    with Server(tmp_path, "--model", "scripted:slow", "--option", f"trace={trace}") as server:
+
+        def post(text, timeout=60, **fields):
+            body = {"messages": [{"role": "user", "content": text}], **fields}
+            return server.http.post("/v1/chat/completions", json=body, timeout=timeout)
+
+        post("warm")
+        with pytest.raises(httpx.ReadTimeout):
+            post("[forever]", timeout=0.5)
+        body = {"messages": [{"role": "user", "content": "[forever]"}], "stream": True}
+        with server.http.stream("POST", "/v1/chat/completions", json=body) as response:
+            next(response.iter_lines())
+        post("alone at last")
+        assert trace.read_text().split()[-5:] == ["1"] * 5
+
+        [worker] = psutil.Process(server.process.pid).children()
+        server.process.kill()
+        wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)

@@ -1,0 +1,98 @@
+import pytest
+from support import write_plugin
+
+from crossfade import BUNDLED
+from crossfade.backends.catalog import Catalog
+from crossfade.backends.hardware import Hardware
+from crossfade.sdk import UserError
+
+HEAD = "api: 1\nname: Test\n"
+
+
+@pytest.fixture
+def catalog(tmp_path):
+    return Catalog([BUNDLED / "plugins", tmp_path / "plugins"], tmp_path / "models")
+
+
+def test_a_dropped_folder_is_found_without_running_its_code(catalog, tmp_path):
+    assert "mine" not in catalog.plugins()
+    write_plugin(tmp_path / "plugins/mine", "raise SystemExit")
+    (tmp_path / "plugins/mine/models.yaml").write_text("- id: 3.10\n- id: a:b")
+    assert [id for id in catalog.listed() if id.startswith("mine")] == ["mine:one", "mine:3.10", "mine:a:b"]
+    assert catalog.resolve("mine:a:b").name == "a:b"
+    assert catalog.resolve("one").id == "mine:one"
+
+
+@pytest.mark.parametrize(
+    ("manifest", "complaint"),
+    [
+        ("api: 1\nname: [", "line 2: not valid YAML"),
+        ("", "expected fields"),
+        ("name: Test", "`api` is missing"),
+        ("api: 2\nname: Test", "api 1"),
+        (HEAD + "modles: []", "`modles` is not a known field"),
+        (HEAD + "name: Again", "given twice"),
+        (HEAD + "models: [{name: x}]", "`models.0.id` is missing"),
+        (HEAD + "supports: [heat]", "'heat'"),
+        (HEAD + "requires: ['a b c']", "not a pip requirement"),
+        (HEAD + "requires: [no-such-package>=1]", 'pip install "no-such-package>=1"'),
+        (HEAD + "options: {size: {type: integer, default: big}}", "size must be a whole number"),
+        (HEAD + "models: [{id: x, options: {size: 1}}]", "no load option 'size'"),
+    ],
+)
+def test_a_bad_manifest_is_explained_and_harms_no_other_plugin(catalog, tmp_path, manifest, complaint):
+    write_plugin(tmp_path / "plugins/bad", manifest=manifest)
+    assert complaint in catalog.plugins()["bad"].problem
+    with pytest.raises(UserError, match="'bad' can't be used"):
+        catalog.resolve("bad:x")
+    assert catalog.resolve("openai-community/gpt2").id == "hf:openai-community/gpt2"
+
+
+def test_a_path_picks_its_plugin_from_the_files(catalog, tmp_path):
+    write_plugin(tmp_path / "plugins/gguf", manifest=HEAD + "files: ['*.gguf']")
+    (folder := tmp_path / "models/tuned").mkdir(parents=True)
+    (folder / "model.safetensors").touch()
+    (file := tmp_path / "models/Tiny.GGUF").touch()
+    assert catalog.resolve(str(folder)).id == f"hf:{folder}"
+    assert catalog.resolve(str(file)).id == catalog.resolve("Tiny.GGUF").id == f"gguf:{file}"
+    assert {f"hf:{folder}", f"gguf:{file}"} <= catalog.listed().keys()
+    with pytest.raises(UserError, match="No backend reads"):
+        catalog.resolve(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("id", "complaint"),
+    [
+        ("nope:x", "no backend 'nope'"),
+        ("mine:onee", "Did you mean 'one'"),
+        ("./a/b/c", "no model or file"),
+        ("hf:", "no model"),
+    ],
+)
+def test_an_unknown_model_is_explained(catalog, tmp_path, id, complaint):
+    write_plugin(tmp_path / "plugins/mine")
+    with pytest.raises(UserError, match=complaint):
+        catalog.resolve(id)
+
+
+def test_load_options_are_typed_and_checked(catalog):
+    options = catalog.resolve("hf:a/b", {"context_length": "512", "revision": ""}).options
+    assert (options["context_length"], options["revision"], options["dtype"]) == (512, None, "auto")
+    assert options["trust_remote_code"] is False
+    for name, value in {"dtype": "int3", "context_length": "8", "slots": "x", "colour": "red"}.items():
+        with pytest.raises(UserError, match=name):
+            catalog.resolve("hf:a/b", {name: value})
+
+
+@pytest.mark.parametrize(
+    ("hardware", "expected"),
+    [
+        (Hardware(2, 2), "135M"),
+        (Hardware(2, 25), "360M"),
+        (Hardware(12, 32), "1.7B"),
+        (Hardware(4, 16, gpu_memory_gb=8), "1.7B"),
+        (Hardware(8, 32, gpu_memory_gb=24), "4B"),
+    ],
+)
+def test_the_default_suits_the_hardware(catalog, hardware, expected):
+    assert expected in catalog.default(hardware)

@@ -1,0 +1,89 @@
+import json
+import socket
+import sys
+
+import pytest
+from support import ROOT, cli, write_plugin
+
+SCRIPTED = ("--model", "scripted:bytes")
+
+
+def test_ask_prints_the_reply_alone(tmp_path):
+    result = cli(tmp_path, "ask", "ok 🦊 %s", "--model", "echo:parrot", env={"PYTHONIOENCODING": "cp1252"})
+    assert (result.returncode, result.stdout, result.stderr) == (0, "ok 🦊 %s\n", "")
+
+
+def test_ask_takes_a_mix_and_settings(tmp_path):
+    mix = ("--persona", "Pirate", "--against", "Be dull. Always.")
+    assert (
+        cli(tmp_path, "ask", "[system]", *SCRIPTED, *mix, "--scale", "-1", "--stop", " Al").stdout
+        == "Be dull.\n"
+    )
+    plain = cli(tmp_path, "ask", "[system]", *SCRIPTED, *mix, "--max-tokens", 7)
+    assert (plain.stdout, plain.stderr) == (
+        "You are\n",
+        "--against has no effect at scale 1. Try --scale 2.\n",
+    )
+
+
+def test_sweep(tmp_path):
+    command = ("sweep", "[system]", *SCRIPTED, "--persona", "A a", "--against", "B b")
+    replies = json.loads(cli(tmp_path, *command, "--scales=-1,0,2", "--json").stdout)
+    assert replies == [{"scale": -1, "text": "B b"}, {"scale": 0, "text": "B b"}, {"scale": 2, "text": "A a"}]
+    lines = cli(tmp_path, *command).stdout.split("\n\n")
+    assert [line.split()[0] for line in lines] == ["-1", "0", "0.25", "0.5", "0.75", "1", "2"]
+
+
+def test_lists_go_on_past_a_bad_file(tmp_path):
+    write_plugin(tmp_path / "plugins/bad", manifest="api: [")
+    (tmp_path / "personalities").mkdir()
+    (tmp_path / "personalities/bad.yaml").write_text("name: Bad")
+    personas = cli(tmp_path, "personas", "--json", command=(sys.executable, ROOT / "app.py"))
+    assert {"name", "system", "greeting"} <= json.loads(personas.stdout)[0].keys()
+    assert "bad.yaml: `system` is missing" in personas.stderr
+    plugins = cli(tmp_path, "plugin", "list").stdout
+    assert "not valid YAML" in plugins
+    assert "echo:parrot" in plugins
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("ask", "hi", "--scale", "high"), "--scale: invalid number value: 'high'"),
+        (("ask", "hi", "--scale", "nan"), "must be a number"),
+        (("ask", "hi", "--persona", "Pirat"), "Did you mean 'Pirate'"),
+        (("ask", "hi", "--model", "nope:x"), "no backend 'nope'"),
+        (("ask", "hi", "--model", "scripted:broken"), "never loads"),
+        (("ask", "hi", "--model", "echo:parrot", "--scale", "2"), "does not support guidance"),
+        (("ask", "hi", *SCRIPTED, "--dtype", "float32"), "no load option 'dtype'"),
+        (("ask", "hi", *SCRIPTED, "--chat-template", "lama3"), "llama3"),
+        (("ask", "x" * 300, "--model", "scripted:tiny"), "too long"),
+        (("ask", " "), "empty"),
+        (("sweep", "hi", "--persona", "Poet", "--scales=1,x"), "'1,x'"),
+        (("serve", *SCRIPTED, "--host", "0.0.0.0"), "this machine only"),
+        (("serve", *SCRIPTED, "--port", "99999"), "65535"),
+        (("personas", "--plugins", "nowhere"), "no folder"),
+        (("dance",), "invalid choice"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_2(tmp_path, arguments, cause):
+    result = cli(tmp_path, *arguments)
+    [line] = result.stderr.splitlines()
+    assert cause in line
+    assert (result.returncode, result.stdout) == (2, "")
+
+
+def test_a_busy_port(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        result = cli(tmp_path, *SCRIPTED, "--port", port)
+    assert result.returncode == 2
+    assert result.stderr == f"crossfade: Port {port} is already in use. Choose another with --port.\n"
+
+
+def test_a_crash_keeps_the_partial_reply_and_names_the_log(tmp_path):
+    result = cli(tmp_path, "ask", "so far[raise]", *SCRIPTED)
+    [log] = (tmp_path / "logs").iterdir()
+    assert (result.returncode, result.stdout) == (1, "so far\n")
+    assert str(log) in result.stderr
+    assert "Traceback" in log.read_text()

@@ -1,0 +1,90 @@
+import pytest
+
+from crossfade import BUNDLED
+from crossfade.chat.orders import slider_order
+from crossfade.chat.personas import read_personas
+from crossfade.sdk import UserError
+from crossfade.ui.examples import EXAMPLES
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
+    return read_personas([BUNDLED / "personalities", tmp_path])
+
+
+def test_the_bundled_personas_cover_the_examples():
+    personas = read_personas([BUNDLED / "personalities"])
+    assert not personas.problems
+    assert len(personas.all) >= 10
+    assert {"Assistant", "Cheerful", "Rude", "Pirate"} <= {persona.name for persona in personas.all}
+    assert [example.voices(personas)[0].weight for example in EXAMPLES] == [2, 0.5, -0.5]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_as_people_save_it(tmp_path, encoding):
+    text = "Name: No\r\nsystem: |\r\n  Café\r\n  1.10\r\ngreeting:\r\nsampling: {Top_K: 5, stop: 007}\r\n"
+    persona = read(tmp_path, text, encoding).named("no")
+    assert (persona.name, persona.system, persona.greeting) == ("No", "Café\n1.10", None)
+    assert persona.sampling == {"top_k": 5, "stop": ("007",)}
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("name: Mine\nsystem: Note: this", "line 2"),
+        ("- a list", "expected fields"),
+        ("\0\1\2", "not YAML text"),
+        ("[" * 5000, "YAML"),
+        ("#" * 2**21, "larger than 1 MiB"),
+        ("name: Mine", "`system` is missing"),
+        ("name: Mine\nsystem: {a: b}", "`system` must be text"),
+        ("name: Mine\nsystem: x\nsytem: y", "`sytem` is not a known field"),
+        ("name: Mine\nsystem: x\nscale: high", "`scale`"),
+        ("name: Mine\nsystem: x\nscale: nan", "`scale`"),
+        ("name: Mine\nsystem: x\nagainst: Asistant", "Did you mean 'Assistant'"),
+        ("name: Mine\nsystem: x\nsampling: {temprature: 1}", "Did you mean 'temperature'"),
+        ("name: Mine\nsystem: x\nsampling: {top_p: 7}", "top_p must be"),
+        ("name: Mine\nsystem: x\nsampling: {top_p: hot}", "top_p"),
+    ],
+    ids=lambda value: repr(value[-24:]),
+)
+def test_a_bad_file_is_explained_and_the_others_still_load(tmp_path, text, complaint):
+    personas = read(tmp_path, text)
+    [problem] = personas.problems
+    assert "mine.yaml" in problem
+    assert complaint in problem
+    assert personas.find("Pirate")
+    with pytest.raises(UserError, match=r"mine\.yaml"):
+        personas.named("Mine")
+
+
+def test_your_own_persona_replaces_a_bundled_one_but_not_its_neighbour(tmp_path):
+    (tmp_path / "other.yml").write_text("name: pirate\nsystem: Second")
+    personas = read(tmp_path, "name: Pirate\nsystem: First")
+    assert personas.named("Pirate").system == "First"
+    assert "already has the name" in personas.problems[0]
+
+
+def test_a_word_is_a_name_and_a_sentence_is_a_prompt():
+    personas = read_personas([BUNDLED / "personalities"])
+    assert personas.named_or_text("pirate").name == "Pirate"
+    for text in ("Be brief.", "", "你是一个海盗"):
+        assert personas.named_or_text(text).system == text
+    with pytest.raises(UserError, match="Did you mean 'Pirate'"):
+        personas.named_or_text("Pirat")
+
+
+def test_the_caller_beats_the_persona_which_beats_the_defaults(tmp_path):
+    personas = read(
+        tmp_path, "name: Mine\nsystem: x\nagainst: Rude\nscale: 3\nsampling: {top_k: 5, top_p: 0.5}"
+    )
+
+    def recipe(b=None, scale=None, **settings):
+        defaults = {"top_p": 0.9, "min_p": 0.1}
+        order = slider_order(lambda: personas, personas.named("Mine"), b, scale, settings, defaults)
+        result = order.recipe("model")[0]
+        sampling = result.sampling
+        return [(v.name, v.weight) for v in result.voices], (sampling.top_k, sampling.top_p, sampling.min_p)
+
+    assert recipe() == ([("Mine", 3), ("Rude", -2)], (5, 0.5, 0.1))
+    assert recipe(personas.named("Poet"), 0, top_k=0) == ([("Mine", 0), ("Poet", 1)], (0, 0.5, 0.1))
