@@ -2,8 +2,9 @@
 
     .venv/bin/python benchmarks/guidance.py
 
-The sides take turns. Ours is timed from outside its worker. Each time includes the prefill, and each round has
-new prompts, so that only the chat template's first tokens are cached. The run fails if the sides' tokens differ.
+The sides take turns. Ours is timed from outside its worker. Each time includes the prefill, and each round
+has new prompts, so that only the chat template's first tokens are cached. In float32 the run fails if the
+two sides' tokens differ.
 """
 
 import argparse

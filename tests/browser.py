@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-expect.set_options(timeout=int(__import__("os").environ.get("T", 60000)))
+expect.set_options(timeout=60_000)
 
 
 class Tab:

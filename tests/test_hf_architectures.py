@@ -89,7 +89,7 @@ def test_cached_rows_equal_the_plain_forward_pass(tmp_path, kind):
 
     random = np.random.default_rng(0)
     held = {0: [], 1: [], 2: []}
-    # Per pass, each slot's start and new tokens: prefill, decode, a new turn, rewinds, and a cache that grows.
+    # Each slot's start and new tokens: prefill, decode, a new turn, rewinds, and a cache that grows.
     for plan in (
         {0: (0, 30), 1: (0, 7)},
         {0: (30, 1), 1: (7, 1)},

@@ -115,7 +115,8 @@ def test_an_example_sets_a_pair_and_a_scale(tab):
 
 def test_replies_are_markdown_and_text_stays_text(tab):
     plain = "Put <your name> here; use List<int>; ${7*7} {{value}} None %s. Tea is $3 and cake is $5."
-    source = f"{plain}\n\n**Bold** $x^2$ ![cat](http://example.test/cat.png)\n\n```python\nif a<b: print('${{7*7}}')\n```"
+    source = f"{plain}\n\n**Bold** $x^2$ ![cat](http://example.test/cat.png)"
+    source += "\n\n```python\nif a<b: print('${7*7}')\n```"
     tab.say(source)
     expect(tab.page.get_by_role("article", name="You")).to_have_text(source)
     expect(tab.text.locator("p").first).to_have_text(plain)
@@ -174,6 +175,7 @@ def test_the_pickers_show_progress_errors_and_what_a_backend_lacks(tab):
     tab.picker("Model").fill("no-such-model")
     tab.picker("Model").press("Enter")
     expect(tab.alert).to_contain_text("no model or file named 'no-such-model'")
+    expect(tab.picker("Model")).to_have_value("bytes")
     tab.say("the last model still works")
     expect(tab.reply).to_contain_text("bytes")
 
@@ -238,12 +240,16 @@ def test_a_tab_outlives_a_restart_and_bad_files_stop_nothing(visit, tmp_path):
     expect(tab.status).to_contain_text("not answering")
     tab.message.fill("four")
     tab.message.press("Enter")
+    tab.page.evaluate("window.stale = true")
     with server:
-        expect(tab.status).to_contain_text("Ready")
+        tab.page.wait_for_function("!window.stale")  # A failed call makes Gradio reload once it is back.
+        expect(tab.ready().status).to_contain_text("Ready")
         expect(tab.message).to_have_value("four")
         tab.say("four")
+    with server:
+        tab.say("five")
         expect(visit(server, chat=None).page.get_by_role("article", name="You")).to_have_text(
-            ["one", "two", "[forever]", "four"]
+            ["one", "two", "[forever]", "four", "five"]
         )
 
 
@@ -257,6 +263,7 @@ def test_the_keyboard_is_enough(visit, server):
     keys.press("End")
     keys.press("Tab")
     keys.type("Poe")
+    keys.press("ArrowDown")
     keys.press("Enter")
     expect(tab.words).to_contain_text("More Poet than Poet")
     tab.message.focus()

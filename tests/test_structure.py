@@ -31,14 +31,14 @@ def test_bundled_plugins_use_only_the_public_sdk():
 
 def test_the_page_imports_nothing_above_the_service():
     layers = {name.split(".")[1] for name in imports("ui") if name.startswith("crossfade")}
-    assert layers <= {"ui", "chat", "backends", "sdk"}
+    assert layers <= {"chat", "backends", "sdk"}
 
 
 @pytest.mark.parametrize(
     ("modules", "absent"),
     [
         ("crossfade.cli", ["gradio", "torch"]),
-        ("crossfade.cli, crossfade.web.app, crossfade.ui.page", ["torch"]),
+        ("crossfade.cli, crossfade.web.app, crossfade.ui", ["torch"]),
     ],
 )
 def test_heavy_libraries_stay_out(modules, absent):

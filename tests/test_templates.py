@@ -25,12 +25,15 @@ HABITS = {
     + TURN
     + "{% endfor %}"
     + OPEN,
-    "later system replaces the first": "{{ messages | selectattr('role', 'eq', 'system') | map(attribute='content') | list | last }}"
+    "later system replaces the first": "{{ messages | selectattr('role', 'eq', 'system') "
+    "| map(attribute='content') | list | last }}"
     "{% for m in messages if m.role != 'system' %}" + TURN + "{% endfor %}" + OPEN,
     "later system dropped": "{% for m in messages if m.role != 'system' or m == messages[0] %}"
     + TURN
     + "{% endfor %}"
     + OPEN,
+    "a user turn required": "{% if not messages | selectattr('role', 'eq', 'user') | list %}"
+    "{{ raise_exception('no query') }}{% endif %}" + FREE,
     "training tags": "{% for m in messages %}{%- generation -%}"
     + TURN
     + "{% endgeneration %}{% endfor %}"

@@ -8,7 +8,8 @@ import gradio as gr
 from crossfade.chat.orders import Voice, crossfade
 from crossfade.chat.personas import Persona, Personas
 from crossfade.sdk import _checks as check
-from crossfade.ui.widgets import Updates, scripted
+
+from .widgets import Updates, scripted
 
 NOBODY = "No persona"
 _LOWEST, _HIGHEST = -1, 4
@@ -58,7 +59,7 @@ class Crossfader:
                 )
                 self.readout = scripted("readout")
             self.a = Side("A")
-        self.controls = [self.a.name, self.a.prompt, self.b.name, self.b.prompt, self.scale]
+        self.controls: list[Any] = [self.a.name, self.a.prompt, self.b.name, self.b.prompt, self.scale]
         gr.on(
             [control.change for control in self.controls],
             None,

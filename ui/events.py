@@ -13,11 +13,12 @@ from crossfade.chat.service import Service
 from crossfade.chat.visitors import Visitor
 from crossfade.sdk import UserError
 from crossfade.sdk import _checks as check
-from crossfade.ui.crossfader import Side
-from crossfade.ui.examples import EXAMPLES
-from crossfade.ui.layout import Layout
-from crossfade.ui.model_picker import option_form
-from crossfade.ui.widgets import EVENT, Updates, visitor_of
+
+from .crossfader import Side
+from .examples import EXAMPLES
+from .layout import Layout
+from .model_picker import option_form
+from .widgets import EVENT, Updates, visitor_of
 
 Values = Mapping[Any, Any]
 #: Gets the visitor, the inputs' values, and what a script passed to `trigger`.
@@ -41,9 +42,10 @@ class Events:
         for side in (fader.a, fader.b):
             self._on([side.name.input], self._persona_picker(side), [side.name], mix)
         self._on([page.status.select], self._model_changed, [], [*pickers, page.options, *mix])
-        self._on([picker.backend.input], self._pick_backend, pickers, [*pickers, page.status])
-        self._on([picker.model.input, page.status.retry], self._pick_model, pickers, [page.status])
-        self._on([page.options.apply], self._apply_options, pickers, [page.status])
+        loading = [*pickers, page.status]
+        self._on([picker.backend.input], self._picking(picker.pick_backend), pickers, loading)
+        self._on([picker.model.input, page.status.retry], self._picking(picker.pick_model), pickers, loading)
+        self._on([page.options.apply], self._apply_options, [], [page.status])
 
     def _on(self, triggers: Sequence[Any], handler: Handler, inputs: list[Any], outputs: list[Any]) -> None:
         """A refusal goes to the notice and changes nothing else, so what was typed stays."""
@@ -58,7 +60,9 @@ class Events:
                 return {notice: _fresh(text=str(error))}
             return updates or {notice: gr.skip()}
 
-        gr.on(triggers, run, inputs, [*outputs, notice], **EVENT)
+        # A second press must not start a second reply, but no other event may be dropped.
+        mode: Any = "once" if self._page.transcript in outputs else "multiple"
+        gr.on(triggers, run, inputs, [*outputs, notice], trigger_mode=mode, **EVENT)
 
     async def _send(self, visitor: Visitor, values: Values, _: Any) -> Updates:
         page = self._page
@@ -117,32 +121,28 @@ class Events:
             **page.picker.show(visitor),
             **page.sampling.enable(supports),
             page.options: option_form(visitor, models.current),
-            page.crossfader.scale: gr.update(interactive=guided, **({} if guided else {"value": 1})),
+            page.crossfader.scale: gr.update(interactive=guided) | ({} if guided else {"value": 1}),
             page.crossfader.b.name: gr.update(interactive=guided),
             page.crossfader.b.prompt: gr.update(interactive=guided),
         }
 
-    async def _pick_backend(self, visitor: Visitor, values: Values, _: Any) -> Updates:
-        picker = self._page.picker
-        try:
-            return picker.pick_backend(visitor, str(values[picker.backend])) | self._poll()
-        except UserError as error:
-            return picker.show(visitor) | {self._page.notice: _fresh(text=str(error))}
+    def _picking(self, pick: Callable[[Visitor, str, str], Updates]) -> Handler:
+        async def handler(visitor: Visitor, values: Values, _: Any) -> Updates:
+            picker = self._page.picker
+            try:
+                return (
+                    pick(visitor, str(values[picker.backend]), str(values[picker.model] or "")) | self._poll()
+                )
+            except UserError as error:
+                # Or the pickers would name a model that is not the one answering.
+                return picker.show(visitor) | {self._page.notice: _fresh(text=str(error))}
 
-    async def _pick_model(self, visitor: Visitor, values: Values, _: Any) -> Updates:
-        return self._load(visitor, values, None)
+        return handler
 
-    async def _apply_options(self, visitor: Visitor, values: Values, data: Any) -> Updates:
-        return self._load(visitor, values, dict(data["options"]))
-
-    def _load(self, visitor: Visitor, values: Values, options: dict[str, Any] | None) -> Updates:
-        picker = self._page.picker
-        if not values[picker.model]:
-            return {}
-        return (
-            picker.load(visitor, str(values[picker.backend]), str(values[picker.model]), options)
-            | self._poll()
-        )
+    async def _apply_options(self, visitor: Visitor, _: Values, data: Any) -> Updates:
+        models = self._service.models
+        models.load(visitor, models.resolve(visitor, models.choose(visitor, None).id, dict(data["options"])))
+        return self._poll()
 
     def _order(self, visitor: Visitor, values: Values, voices: Sequence[Voice] | None = None) -> Order:
         page = self._page

@@ -5,11 +5,12 @@ from dataclasses import asdict
 import gradio as gr
 
 from crossfade.chat.service import Service
-from crossfade.ui.crossfader import Crossfader
-from crossfade.ui.examples import EXAMPLES
-from crossfade.ui.model_picker import ModelPicker
-from crossfade.ui.sampling import SamplingPanel
-from crossfade.ui.widgets import scripted
+
+from .crossfader import Crossfader
+from .examples import EXAMPLES
+from .model_picker import ModelPicker
+from .sampling import SamplingPanel
+from .widgets import scripted
 
 
 class Layout:
@@ -26,6 +27,7 @@ class Layout:
                     gr.Button("Settings", elem_id="open-settings", elem_classes="icon", min_width=0)
                 self.transcript = scripted("transcript", {"examples": [asdict(e) for e in EXAMPLES]})
                 with gr.Column(elem_id="deck", min_width=0):
+                    scripted("inputs")
                     self.notice = scripted("notice")
                     self.crossfader = Crossfader()
                     with gr.Row(elem_id="composer"):

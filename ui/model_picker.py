@@ -9,8 +9,9 @@ from crossfade.backends.manifest import ModelEntry
 from crossfade.chat.service import Service
 from crossfade.chat.visitors import Visitor
 from crossfade.sdk import UserError
-from crossfade.ui.views import short_name
-from crossfade.ui.widgets import Updates
+
+from .views import short_name
+from .widgets import Updates
 
 
 class ModelPicker:
@@ -41,7 +42,7 @@ class ModelPicker:
             self.model: gr.update(choices=_choices(entries), value=current.name),
         }
 
-    def pick_backend(self, visitor: Visitor, backend: str) -> Updates:
+    def pick_backend(self, visitor: Visitor, backend: str, _: str) -> Updates:
         """Loads nothing unless there is only one model, since a load may be a large download."""
         if self._models.current and self._models.current.plugin.id == backend:
             return self.show(visitor)
@@ -50,17 +51,16 @@ class ModelPicker:
                 if plugin.problem:
                     raise UserError(f"The backend {backend!r} can't be used: {plugin.problem}")
                 if len(entries) == 1:
-                    return self.load(visitor, backend, entries[0].id)
+                    return self.pick_model(visitor, backend, entries[0].id)
                 return {self.model: gr.update(choices=_choices(entries), value="")}
         raise UserError(f"The backend {backend!r} is no longer there.")
 
-    def load(
-        self, visitor: Visitor, backend: str, name: str, options: dict[str, Any] | None = None
-    ) -> Updates:
+    def pick_model(self, visitor: Visitor, backend: str, name: str) -> Updates:
         current, id = self._models.current, f"{backend}:{name}"
-        if options is None and current and current.id == id:
-            options = dict(current.options)
-        self._models.load(visitor, self._models.resolve(visitor, id, options))
+        if name:
+            # The current model keeps its load options.
+            same = current if current and current.id == id else None
+            self._models.load(visitor, same or self._models.resolve(visitor, id))
         return {}
 
 

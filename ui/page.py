@@ -10,11 +10,12 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crossfade.chat.service import Service
-from crossfade.ui.events import Events
-from crossfade.ui.layout import Layout
-from crossfade.ui.routes import page_routes
-from crossfade.ui.theme import head, theme
-from crossfade.ui.widgets import STATIC
+
+from .events import Events
+from .layout import Layout
+from .routes import page_routes
+from .theme import head, theme
+from .widgets import STATIC
 
 # gr.HTML needs eval, and Gradio's page inline scripts. Nothing may come from another host.
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"

@@ -15,8 +15,9 @@ from crossfade.chat.orders import Order, Voice
 from crossfade.chat.service import Service
 from crossfade.chat.store import StoredMessage
 from crossfade.sdk import Message
-from crossfade.ui.markdown import Renderer
-from crossfade.ui.views import reply_details, short_name
+
+from .markdown import Renderer
+from .views import reply_details, short_name
 
 _FRAME_SECONDS = 1 / 30
 
@@ -45,6 +46,7 @@ def page_routes(service: Service) -> APIRouter:
             "id": status.model,
             "state": status.state,
             "name": short_name(status.model or ""),
+            "current": short_name(service.models.current.id if service.models.current else ""),
             "message": status.message,
             "fraction": status.fraction,
             "context": status.context_length,

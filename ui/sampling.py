@@ -9,7 +9,8 @@ import gradio as gr
 
 from crossfade.chat.orders import CHAT_DEFAULTS
 from crossfade.sdk import Sampling
-from crossfade.ui.widgets import EVENT, Updates
+
+from .widgets import EVENT, Updates
 
 # The label, the hint, and for a slider its range and step.
 _CONTROLS: Mapping[str, tuple[str, str, tuple[float, float, float] | None]] = {

@@ -3,7 +3,7 @@
 import gradio as gr
 from pygments.formatters import HtmlFormatter
 
-from crossfade.ui.widgets import STATIC
+from .widgets import STATIC
 
 _COLOURS = {
     "body_background_fill": "var(--page)",

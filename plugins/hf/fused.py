@@ -62,7 +62,7 @@ def fuse_layers(network: Any) -> None:
     plain = getattr(network, "hf_quantizer", None) is None
     if not plain or not layers or any(type(layer).__name__ not in _LAYERS for layer in layers):
         return
-    hidden = network.get_input_embeddings()(torch.tensor([TOKENS]))
+    hidden: Tensor = network.get_input_embeddings()(torch.tensor([TOKENS]))
     angles = network.base_model.rotary_emb(hidden, torch.arange(len(TOKENS))[None])
 
     def change(layer: nn.Module) -> Tensor:

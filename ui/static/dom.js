@@ -46,3 +46,8 @@ export async function getJson(path) {
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export const messageBox = () => document.querySelector("#message textarea");
+
+export function setDraft(text) {
+  messageBox().value = text;
+  messageBox().dispatchEvent(new Event("input", { bubbles: true }));
+}

@@ -8,7 +8,8 @@ export function mount({ element, watch, trigger }) {
   const words = h("span", { role: "status" });
   const bar = h("progress", { "aria-label": "Loading the model" });
   const root = canvas(element, { class: "model-status" });
-  root.append(words, bar, h("button", { class: "quiet", click: () => trigger("retry") }, "Load again"));
+  const retry = h("button", { class: "quiet", click: () => trigger("retry") });
+  root.append(words, bar, retry);
 
   let timer;
   let known;
@@ -20,11 +21,12 @@ export function mount({ element, watch, trigger }) {
     const text = { ready, loading: `${name} · ${message}` }[state] ?? message;
     if (words.textContent !== text) words.textContent = text;
     root.dataset.state = state;
+    retry.textContent = status.current === name ? "Load again" : `Back to ${status.current}`;
     if (fraction == null) bar.removeAttribute("value");
     else bar.value = fraction;
 
-    if (state !== "away" && known !== `${status.id} ${state}`) {
-      known = `${status.id} ${state}`;
+    if (state !== "away" && known !== `${status.id} ${state} ${context}`) {
+      known = `${status.id} ${state} ${context}`;
       publish("model", status);
       trigger("select");
     }

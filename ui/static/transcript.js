@@ -1,6 +1,6 @@
 // The conversation. It reads its own stream, so a token costs no round trip through Gradio.
 
-import { canvas, getJson, h, messageBox, publish, sleep, subscribe, url } from "./dom.js";
+import { canvas, getJson, h, messageBox, publish, setDraft, sleep, subscribe, url } from "./dom.js";
 import { Reply, userMessage } from "./message.js";
 
 const NEAR_END_PX = 60;
@@ -42,8 +42,7 @@ function welcome(examples, choose) {
 
 function putBack(text) {
   const box = messageBox();
-  if (!box.value.includes(text)) box.value = box.value ? `${box.value}\n\n${text}` : text;
-  box.dispatchEvent(new Event("input", { bubbles: true }));
+  if (!box.value.includes(text)) setDraft(box.value ? `${box.value}\n\n${text}` : text);
   box.focus();
 }
 

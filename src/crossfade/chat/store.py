@@ -98,7 +98,8 @@ class Store:
         """Only an open reply can be written to."""
         with self._db:
             self._db.execute(
-                """UPDATE messages SET content = ?, status = ?, error = ?, recipe = ?, stats = ?, token_ids = ?
+                """UPDATE messages
+                SET content = ?, status = ?, error = ?, recipe = ?, stats = ?, token_ids = ?
                 WHERE id = ? AND status = 'open' AND (SELECT visitor FROM chats WHERE id = chat) = ?""",
                 (*_columns(reply), reply.id, visitor.id),
             )
@@ -117,7 +118,7 @@ def _title(text: str) -> str:
 
 
 def _columns(message: StoredMessage) -> tuple[str | None, ...]:
-    recipe, stats = (part and json.dumps(asdict(part)) for part in (message.recipe, message.stats))
+    recipe, stats = (json.dumps(asdict(p)) if p else None for p in (message.recipe, message.stats))
     token_ids = json.dumps(message.token_ids) if message.token_ids else None
     return message.content, message.status, message.error, recipe, stats, token_ids
 

@@ -13,7 +13,7 @@ def note(text: str) -> None:
 
 
 async def show_load(worker: Worker) -> None:
-    """Waits for the load, and raises if it fails. Off a terminal it shows a line for each tenth of the way."""
+    """Waits for the load, and raises if it fails. Off a terminal it shows a line for each tenth."""
     on_terminal, shown, tenth = sys.stderr.isatty(), "", None
     while worker.state == "loading":
         message, fraction = worker.progress

@@ -32,8 +32,8 @@ async def run(args: argparse.Namespace, service: Service) -> None:
         worker = service.models.load(OWNER, model)
 
         # In a thread, so that the worker starts meanwhile. Gradio takes seconds to import.
-        await asyncio.to_thread(__import__, "crossfade.ui.page")
-        from crossfade.ui.page import mount_page
+        await asyncio.to_thread(__import__, "crossfade.ui")
+        from crossfade.ui import mount_page
         from crossfade.web.app import create_app, run_server
 
         app = create_app(service, mount_page)

@@ -104,7 +104,7 @@ def _object(name: str, value: object) -> dict[str, Any]:
 
 def _message(item: object) -> Message:
     message = _object("Each of messages", item)
-    role = "system" if message.get("role") == "developer" else message.get("role")
+    role: Any = "system" if message.get("role") == "developer" else message.get("role")
     if role in ("tool", "function") or message.get("tool_calls") or message.get("function_call"):
         raise UserError("Tool calls are not supported.", code="unsupported_parameter", param="messages")
     if role not in ("system", "user", "assistant"):

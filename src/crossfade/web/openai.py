@@ -75,7 +75,8 @@ class _Completion(Response):
                     for index in range(chat.choices)
                 ]
                 if chat.stream:
-                    return await self._stream(choices, send)
+                    await self._stream(choices, send)
+                    return
                 response = await self._whole(choices)
         except (UserError, WorkerError) as error:
             response = error_response(error)

@@ -60,6 +60,7 @@ class ChatTemplate:
         )
         self._has_later_system = self._keeps(_SYSTEM, _QUESTION, _ANSWER, _LATER_SYSTEM, _FOLLOW_UP)
         self._any_order = self._keeps(_ANSWER, _QUESTION, _FOLLOW_UP)
+        self._needs_user = not self._keeps(_SYSTEM)
 
     def render(self, messages: Sequence[Message]) -> str:
         """The prompt for the assistant's next words: a new turn, or the rest of a last assistant message."""
@@ -94,7 +95,12 @@ class ChatTemplate:
                     turns.append(Message("user", ""))
                 turns.append(Message(role, message.content))
             folding = role != message.role
-        if not turns or (turns[-1].role != "user" and not self._any_order):
+        roles = [turn.role for turn in turns]
+        if (
+            not roles
+            or (self._needs_user and "user" not in roles)
+            or not (self._any_order or roles[-1] == "user")
+        ):
             turns.append(Message("user", ""))
         return turns
 
@@ -119,7 +125,7 @@ class ChatTemplate:
             )
         except Exception as error:
             raise UserError(
-                f"The chat template failed: {error}. Choose another with the chat_template option."
+                f"The chat template failed ({error}). Choose another with the chat_template option."
             ) from error
 
 
