@@ -171,7 +171,7 @@ def test_the_pickers_show_progress_errors_and_what_a_backend_lacks(tab):
     expect(tab.status).to_contain_text("Downloading: 2 of 5 MB")
     expect(tab.page.get_by_role("progressbar")).to_have_attribute("value", "0.4")
     tab.pick("Model", "broken")
-    expect(tab.status).to_contain_text("This model never loads.")
+    expect(tab.status).to_contain_text("This model needs the option mend.")
     tab.picker("Model").fill("no-such-model")
     tab.picker("Model").press("Enter")
     expect(tab.alert).to_contain_text("no model or file named 'no-such-model'")
@@ -179,10 +179,14 @@ def test_the_pickers_show_progress_errors_and_what_a_backend_lacks(tab):
     tab.say("the last model still works")
     expect(tab.reply).to_contain_text("bytes")
 
+    tab.pick("Model", "broken")
     tab.button("Settings").click()
+    expect(tab.page.locator("#options")).to_contain_text("Load optionsbroken")
+    tab.page.get_by_label("mend", exact=True).check()
     tab.page.get_by_label("context", exact=True).fill("4096")
     tab.button("Reload the model").click()
     expect(tab.status).to_have_text("Ready · 4,096-token context")
+    expect(tab.picker("Model")).to_have_value("broken")
 
     tab.slider.fill("2")
     tab.pick("Backend", "Echo")

@@ -67,7 +67,8 @@ def test_your_own_persona_replaces_a_bundled_one_but_not_its_neighbour(tmp_path)
 
 def test_a_word_is_a_name_and_a_sentence_is_a_prompt():
     personas = read_personas([BUNDLED / "personalities"])
-    assert personas.named_or_text("pirate").name == "Pirate"
+    for name in ("pirate", "Ｐｉｒａｔｅ", "Pirate\xa0"):
+        assert personas.named_or_text(name).name == "Pirate"
     for text in ("Be brief.", "", "你是一个海盗"):
         assert personas.named_or_text(text).system == text
     with pytest.raises(UserError, match="Did you mean 'Pirate'"):

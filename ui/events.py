@@ -120,7 +120,7 @@ class Events:
         return {
             **page.picker.show(visitor),
             **page.sampling.enable(supports),
-            page.options: option_form(visitor, models.current),
+            page.options: option_form(visitor, models.latest),
             page.crossfader.scale: gr.update(interactive=guided) | ({} if guided else {"value": 1}),
             page.crossfader.b.name: gr.update(interactive=guided),
             page.crossfader.b.prompt: gr.update(interactive=guided),
@@ -141,7 +141,7 @@ class Events:
 
     async def _apply_options(self, visitor: Visitor, _: Values, data: Any) -> Updates:
         models = self._service.models
-        models.load(visitor, models.resolve(visitor, models.choose(visitor, None).id, dict(data["options"])))
+        models.load(visitor, models.resolve(visitor, str(data["model"]), dict(data["options"])))
         return self._poll()
 
     def _order(self, visitor: Visitor, values: Values, voices: Sequence[Voice] | None = None) -> Order:

@@ -65,11 +65,12 @@ class ModelPicker:
 
 
 def option_form(visitor: Visitor, model: Model | None) -> dict[str, Any]:
-    """The value of the component that static/options.js draws."""
+    """What static/options.js draws. It is also for a model that failed, which may have lacked an option."""
     if not (visitor.is_owner and model and model.plugin.manifest):
         return {"fields": []}
     options = model.plugin.manifest.all_options.items()
-    return {"fields": [{**o.model_dump(), "name": name, "value": model.options[name]} for name, o in options]}
+    fields = [{**option.model_dump(), "name": name, "value": model.options[name]} for name, option in options]
+    return {"model": model.id, "name": short_name(model.id), "fields": fields}
 
 
 def _choices(entries: list[ModelEntry]) -> list[tuple[str, str]]:

@@ -29,16 +29,17 @@ export function mount({ element, props, watch, trigger }) {
     event.preventDefault();
     const inputs = [...form.querySelectorAll("[name]")];
     const options = Object.fromEntries(inputs.map((i) => [i.name, i.type === "checkbox" ? i.checked : i.value]));
-    trigger("apply", { options });
+    trigger("apply", { model: props.value.model, options });
   }
 
   function draw() {
-    const fields = props.value?.fields ?? [];
     // A load that ends must not wipe what is being typed.
-    if (drawn === JSON.stringify(fields)) return;
-    drawn = JSON.stringify(fields);
+    if (drawn === JSON.stringify(props.value)) return;
+    drawn = JSON.stringify(props.value);
+    const { name, fields = [] } = props.value ?? {};
     form.hidden = !fields.length;
-    form.replaceChildren(h("h3", {}, "Load options"), ...fields.map(field), h("button", {}, "Reload the model"));
+    const heading = h("div", {}, h("h3", {}, "Load options"), h("small", {}, name));
+    form.replaceChildren(heading, ...fields.map(field), h("button", {}, "Reload the model"));
   }
 
   watch("value", draw);

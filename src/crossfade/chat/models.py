@@ -48,6 +48,11 @@ class Models:
     def current(self) -> Model | None:
         return self._pool.current
 
+    @property
+    def latest(self) -> Model | None:
+        """The model that was asked for last. Unlike `current`, it may have failed to load."""
+        return self._pool.latest.model if self._pool.latest else None
+
     def resolve(self, visitor: Visitor, id: str | None, options: Mapping[str, object] | None = None) -> Model:
         """Any model, by name or path. None is the default for this hardware."""
         visitor.require_owner("load a model")

@@ -54,7 +54,7 @@ class Personas:
     problems: Sequence[str] = ()
 
     def find(self, name: str) -> Persona | None:
-        return next((p for p in self.all if p.name.casefold() == name.strip().casefold()), None)
+        return next((p for p in self.all if _key(p.name) == _key(name)), None)
 
     def named(self, name: str, param: str = "persona") -> Persona:
         if persona := self.find(name):
@@ -72,6 +72,11 @@ class Personas:
         return self.find(text) or Persona.unnamed(text)
 
 
+def _key(name: str) -> str:
+    """Names that look alike are one name, whatever their case, spaces or Unicode form."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
 def read_personas(folders: Sequence[Path]) -> Personas:
     """A persona in a later folder replaces one of the same name in an earlier folder."""
     found: dict[str, tuple[Persona, Path]] = {}
@@ -81,7 +86,7 @@ def read_personas(folders: Sequence[Path]) -> Personas:
             continue
         try:
             persona = validate(Persona, read_yaml(path), path)
-            key = persona.name.casefold()
+            key = _key(persona.name)
             if key in found and found[key][1].parent == path.parent:
                 raise UserError(f"{path}: {found[key][1].name} already has the name {persona.name!r}.")
             found[key] = persona, path

@@ -75,8 +75,8 @@ def next_token(tokens):
 
 
 def load(model):
-    if model.id == "broken":
-        raise UserError("This model never loads.")
+    if model.id == "broken" and not model.options["mend"]:
+        raise UserError("This model needs the option mend.")
     if model.id == "downloading":
         model.progress("Downloading: 2 of 5 MB", 0.4)
         time.sleep(600)

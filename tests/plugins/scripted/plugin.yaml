@@ -4,6 +4,7 @@ description: Says the last message back, one byte a token, and acts on the direc
 options:
   delay: {type: number, default: 0, help: Seconds for each forward pass.}
   context: {type: integer, default: 8192}
+  mend: {type: boolean, help: Lets the broken model load.}
   trace: {help: A file that gets a line for each forward pass.}
 models:
   - id: bytes
