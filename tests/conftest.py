@@ -1,6 +1,6 @@
 import hypothesis
 import pytest
-from support import PLUGINS, Server
+from support import ENGINES, PLUGINS, Server
 
 from crossfade.chat.service import Service
 from crossfade.sdk import UserError
@@ -11,10 +11,20 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
-    parser.addoption("--reference", metavar="FILE", help="also check the hf backend against these replies")
+    parser.addoption("--reference", metavar="FILE", help="also check each engine against these replies")
+    parser.addoption("--all", action="store_true", help="also run the slow tests and every engine's")
+    parser.addoption("--gpu", action="store_true", help="run the engines' tests on real kernels")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if collection_path == ENGINES and not any(map(config.getoption, ("all", "gpu", "reference"))):
+        return True
+    return None
 
 
 def pytest_collection_modifyitems(config, items):
+    if not config.getoption("all"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
     if not config.getoption("reference"):
         items[:] = [item for item in items if "reference" not in item.fixturenames]
 

@@ -16,6 +16,7 @@ from crossfade.sdk import Message
 
 ROOT = Path(__file__).parents[1]
 PLUGINS = ROOT / "tests" / "plugins"
+ENGINES = ROOT / "tests" / "engines"
 COMMAND = (sys.executable, "-P", "-m", "crossfade")
 
 

@@ -47,3 +47,6 @@ class Layout:
                 scripted("drawers")
                 self.sampling = SamplingPanel()
                 self.options = scripted("options")
+            self.personas = scripted("personas")
+            self.models = scripted("models")
+            scripted("archive")

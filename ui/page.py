@@ -11,8 +11,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crossfade.chat.service import Service
 
-from .events import Events
+from .archive_routes import archive_routes
+from .chat_events import ChatEvents
 from .layout import Layout
+from .model_events import ModelEvents
+from .model_routes import model_routes
+from .persona_events import PersonaEvents
+from .persona_routes import persona_routes
 from .routes import page_routes
 from .theme import head, theme
 from .widgets import STATIC
@@ -25,8 +30,11 @@ _GRADIO_ROUTES = ("/gradio_api/run/", "/gradio_api/app_id", "/gradio_api/startup
 
 def mount_page(app: FastAPI, service: Service) -> None:
     with gr.Blocks(title="Crossfade", analytics_enabled=False, fill_width=True) as blocks:
-        Events(service, Layout(service)).connect()
-    app.include_router(page_routes(service))
+        page = Layout(service)
+        for events in (ChatEvents, PersonaEvents, ModelEvents):
+            events(service, page).connect()
+    for routes in (page_routes, persona_routes, model_routes, archive_routes):
+        app.include_router(routes(service))
     # Windows' registry may call scripts text/plain, which browsers refuse as modules.
     mimetypes.add_type("text/javascript", ".js")
     app.mount("/ui/static", StaticFiles(directory=STATIC))

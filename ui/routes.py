@@ -17,7 +17,7 @@ from crossfade.chat.store import StoredMessage
 from crossfade.sdk import Message
 
 from .markdown import Renderer
-from .views import reply_details, short_name
+from .views import reply_details
 
 _FRAME_SECONDS = 1 / 30
 
@@ -38,20 +38,6 @@ def page_routes(service: Service) -> APIRouter:
     @router.post("/chats/{chat}/stop", status_code=204)
     async def stop(request: Request, chat: str) -> None:
         await service.chats.stop(request.state.visitor, chat)
-
-    @router.get("/model")
-    async def model(request: Request) -> dict[str, Any]:
-        status = service.models.status(request.state.visitor)
-        return {
-            "id": status.model,
-            "state": status.state,
-            "name": short_name(status.model or ""),
-            "current": short_name(service.models.current.id if service.models.current else ""),
-            "message": status.message,
-            "fraction": status.fraction,
-            "context": status.context_length,
-            "guidance": status.supports is None or "guidance" in status.supports,
-        }
 
     @router.get("/empty-prompt")
     async def empty_prompt() -> list[str]:

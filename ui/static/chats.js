@@ -10,10 +10,12 @@ export function mount({ element }) {
     publish("open", id);
     messageBox().focus();
   };
+  const view = (name, label) => h("button", { class: "quiet", click: () => publish("view", name) }, label);
   canvas(element, { "aria-label": "Chats" }, "nav").append(
     h("div", { class: "brand" }, h("img", { src: url("static/logo.svg"), alt: "" }), "Crossfade"),
     h("button", { class: "new", click: go(null) }, "New chat"),
     list,
+    h("div", { class: "views" }, view("personas", "Personas"), view("models", "Models"), view("archive", "Import and export")),
   );
 
   subscribe("chat", async (current) => {

@@ -43,6 +43,36 @@ export async function getJson(path) {
   }
 }
 
+/** Sends JSON, or a File as it is. Gives the response, or throws the server's reason in words. */
+export async function request(method, path, body) {
+  const address = url(path);
+  const options = { method, body };
+  if (body instanceof File) address.searchParams.set("name", body.name);
+  else if (body) Object.assign(options, { body: JSON.stringify(body), headers: { "content-type": "application/json" } });
+  const response = await fetch(address, options).catch(() => {
+    throw new Error("Crossfade is not answering. If it was closed, start it again.");
+  });
+  if (response.ok) return response;
+  const refusal = await response.json().catch(() => null);
+  throw new Error(refusal?.error?.message ?? `The request failed (${response.status}).`);
+}
+
+/** As `request`, for an answer that is JSON or empty. */
+export async function call(method, path, body) {
+  const response = await request(method, path, body);
+  return response.status === 204 ? null : response.json();
+}
+
+export async function* jsonLines(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk; !(chunk = await reader.read()).done; ) {
+    const lines = (rest + chunk.value).split("\n");
+    rest = lines.pop();
+    yield* lines.map((line) => JSON.parse(line));
+  }
+}
+
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export const messageBox = () => document.querySelector("#message textarea");

@@ -1,19 +1,9 @@
 // The conversation. It reads its own stream, so a token costs no round trip through Gradio.
 
-import { canvas, getJson, h, messageBox, publish, setDraft, sleep, subscribe, url } from "./dom.js";
+import { canvas, getJson, h, jsonLines, messageBox, publish, setDraft, sleep, subscribe, url } from "./dom.js";
 import { Reply, userMessage } from "./message.js";
 
 const NEAR_END_PX = 60;
-
-async function* jsonLines(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop();
-    yield* lines.map((line) => JSON.parse(line));
-  }
-}
 
 function welcome(examples, choose) {
   const card = (example, index) =>

@@ -69,7 +69,7 @@ class Worker:
         return self.supports
 
     @asynccontextmanager
-    async def exchange(self, op: Literal["generate", "preview"], request: Request) -> AsyncIterator[Exchange]:
+    async def exchange(self, op: str, request: Request) -> AsyncIterator[Exchange]:
         """Leaving the block early cancels the request."""
         await self.ready()
         assert self._process

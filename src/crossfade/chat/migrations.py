@@ -11,21 +11,29 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             visitor TEXT NOT NULL,
             title TEXT NOT NULL,
             leaf INTEGER,  -- the last message of the selected branch
+            pinned INTEGER NOT NULL DEFAULT 0,
+            recipe TEXT,  -- JSON, as in messages: the model and mix that it opens with. `model` may be ""
+            origin TEXT,  -- for an imported chat, a fingerprint by which it is known again
+            extra TEXT,  -- JSON: what an import brought that has no column
+            deleted_at REAL,  -- set while a deletion can be undone
             created_at REAL NOT NULL,
             updated_at REAL NOT NULL
         )""",
         "CREATE INDEX chats_by_visitor ON chats (visitor, updated_at)",
+        "CREATE INDEX chats_by_origin ON chats (visitor, origin)",
         """CREATE TABLE messages (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
             chat TEXT NOT NULL REFERENCES chats ON DELETE CASCADE,
             parent INTEGER REFERENCES messages DEFERRABLE INITIALLY DEFERRED,
-            role TEXT NOT NULL,
-            content TEXT NOT NULL,
+            role TEXT NOT NULL,  -- system, user or assistant
+            content TEXT NOT NULL,  -- reasoning is in it, as <think>…</think>
+            attachments TEXT,  -- JSON: a list of name, text and tokens
             status TEXT NOT NULL,  -- complete, stopped, failed, or open: being written, or cut off
             error TEXT,
             recipe TEXT,  -- JSON: model, voices, sampling and mode
             stats TEXT,  -- JSON
             token_ids TEXT,  -- JSON: text alone does not tell which tokens were sampled
+            extra TEXT,  -- JSON, as in chats
             created_at REAL NOT NULL
         )""",
         "CREATE INDEX messages_by_chat ON messages (chat)",

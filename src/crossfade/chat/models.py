@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from crossfade.backends.catalog import Catalog, Model, Plugin, did_you_mean
 from crossfade.backends.hardware import Hardware
@@ -14,7 +14,7 @@ from crossfade.backends.worker import Worker, WorkerError
 from crossfade.chat.generation import Generation
 from crossfade.chat.orders import Order
 from crossfade.chat.visitors import Visitor
-from crossfade.sdk import Message, UserError
+from crossfade.sdk import Message, Request, UserError
 
 
 @dataclass(frozen=True)
@@ -110,13 +110,20 @@ class Models:
 
     async def preview(self, history: Sequence[Message], order: Order) -> list[str]:
         """Each voice's prompt as the model gets it. Empty if no loaded model builds its prompts here."""
+        return list((await self._ask("preview", order.recipe("")[0].request(history))).get("prompts", ()))
+
+    async def count_tokens(self, text: str) -> int | None:
+        """By the current model's tokenizer. None while it loads, or if it has none."""
+        return (await self._ask("count", Request(history=(Message("user", text),)))).get("tokens")
+
+    async def _ask(self, op: str, request: Request) -> dict[str, Any]:
         worker = self._pool.latest
         if worker is None or worker.state != "ready":
-            return []
-        async with worker.exchange("preview", order.recipe(worker.model.id)[0].request(history)) as exchange:
+            return {}
+        async with worker.exchange(op, request) as exchange:
             while (event := await exchange.next())["event"] != "done":
                 pass
-        return list(event["prompts"])
+        return event
 
     async def close(self) -> None:
         await self._pool.close()

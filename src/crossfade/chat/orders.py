@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from types import MappingProxyType
 from typing import Any
 
@@ -22,6 +22,7 @@ class Voice:
     name: str
     system: str | None
     weight: float
+    reminder: str = ""
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Recipe:
     mode: str = "exact"
 
     def request(self, history: Sequence[Message], choice: int = 0) -> Request:
-        branches = tuple(Branch(voice.system, voice.weight) for voice in self.voices)
+        branches = tuple(Branch(voice.system, voice.weight, voice.reminder) for voice in self.voices)
         return Request(history=tuple(history), branches=branches, sampling=self.sampling, choice=choice)
 
     @classmethod
@@ -68,7 +69,7 @@ class Order:
             if "guidance" not in supports and any(voice.weight for voice in voices[1:]):
                 if self.mix_param:
                     raise _unsupported(model, "guidance", self.mix_param)
-                voices = [Voice(v.name, v.system, float(index == 0)) for index, v in enumerate(voices)]
+                voices = [replace(v, weight=float(index == 0)) for index, v in enumerate(voices)]
                 left_out.append("guidance")
             for name, value in wanted.items():
                 if name in supports:
@@ -93,8 +94,8 @@ def crossfade(a: Persona | None, b: Persona | None, scale: object) -> list[Voice
     """Persona A at `scale` and B at the rest. No A means no system message; no B means an empty one."""
     scale = check.number("guidance_scale", scale, -MAX_SCALE, MAX_SCALE)
     return [
-        Voice(a.name if a else "", a.system if a else None, scale),
-        Voice(b.name if b else "", b.system if b else "", 1 - scale),
+        Voice(a.name if a else "", a.system if a else None, scale, a.reminder if a else ""),
+        Voice(b.name if b else "", b.system if b else "", 1 - scale, b.reminder if b else ""),
     ]
 
 
@@ -125,7 +126,9 @@ def blend_order(parts: Sequence[tuple[Persona, object]], settings: Mapping[str, 
         raise UserError(
             f"The weights of blend must sum to clearly more than 0, not {total:g}.", param="blend"
         )
-    voices = [Voice(p.name, p.system, weight / total) for (p, _), weight in zip(parts, weights, strict=True)]
+    voices = [
+        Voice(p.name, p.system, w / total, p.reminder) for (p, _), w in zip(parts, weights, strict=True)
+    ]
     return Order(voices, settings, mix_param="blend")
 
 

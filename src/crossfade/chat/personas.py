@@ -25,6 +25,7 @@ class Persona(Record):
     system: str
     description: str = ""
     greeting: str | None = None
+    reminder: str = ""
     avatar: str | None = None
     against: str | None = None
     scale: float | None = Field(None, ge=-MAX_SCALE, le=MAX_SCALE)

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from crossfade import BUNDLED
 from crossfade.backends.catalog import Catalog
+from crossfade.chat.archive import Archive
 from crossfade.chat.chats import Chats
 from crossfade.chat.models import Models
-from crossfade.chat.personas import Personas, read_personas
+from crossfade.chat.persona_library import PersonaLibrary
+from crossfade.chat.personas import Personas
 from crossfade.chat.store import Store
 from crossfade.chat.visitors import Visitor
 
@@ -20,15 +22,19 @@ class Service:
         self._home = home
         catalog = Catalog([BUNDLED / "plugins", home / "plugins", *plugin_folders], home / "models")
         self.models = Models(catalog, home / "logs")
+        self.persona_library = PersonaLibrary(BUNDLED / "personalities", home)
 
     @cached_property
     def chats(self) -> Chats:
         """Opens the database, which commands that store nothing never need."""
         return Chats(Store(self._home / "crossfade.db"), self.models)
 
+    @cached_property
+    def archive(self) -> Archive:
+        return Archive(self._home / "crossfade.db")
+
     def personas(self, visitor: Visitor) -> Personas:
-        personas = read_personas([BUNDLED / "personalities", self._home / "personalities"])
-        return personas if visitor.is_owner else Personas(personas.all)
+        return self.persona_library.personas(visitor)
 
     async def end_replies(self) -> None:
         """Saves the replies under way as far as they got, and unloads the models."""

@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from crossfade.chat.database import connect
 from crossfade.chat.generation import Stats
-from crossfade.chat.migrations import migrate
 from crossfade.chat.orders import Recipe
 from crossfade.chat.visitors import Visitor
 from crossfade.sdk import UserError
@@ -38,16 +38,7 @@ class StoredMessage:
 
 class Store:
     def __init__(self, path: Path) -> None:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            self._db = sqlite3.connect(path)
-            self._db.row_factory = sqlite3.Row
-            migrate(self._db)
-            self._db.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON"
-            )
-        except (OSError, sqlite3.Error) as error:
-            raise UserError(f"Can't open {path}: {error}. Move it away, or pass another --home.") from None
+        self._db = connect(path)
 
     def close(self) -> None:
         self._db.close()
@@ -81,7 +72,10 @@ class Store:
             if chat is None:
                 chat = secrets.token_hex(8)
                 row = (chat, visitor.id, _title(messages[0].content), now, now)
-                self._db.execute("INSERT INTO chats VALUES (?, ?, ?, NULL, ?, ?)", row)
+                self._db.execute(
+                    "INSERT INTO chats (id, visitor, title, created_at, updated_at) VALUES (?, ?, ?, ?, ?)",
+                    row,
+                )
             leaf = self._leaf(visitor, chat)
             for message in messages:
                 cursor = self._db.execute(

@@ -2,6 +2,7 @@ import argparse
 
 from crossfade.chat.service import Service
 from crossfade.chat.visitors import OWNER
+from crossfade.cli import plugin_check, plugin_new
 from crossfade.cli.arguments import Commands
 
 
@@ -9,6 +10,8 @@ def register(commands: Commands) -> None:
     parser = commands.add_parser("plugin", help="work with backends")
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
     actions.add_parser("list", help="list the backends, their load options and models").set_defaults(run=show)
+    plugin_new.register(actions)
+    plugin_check.register(actions)
 
 
 async def show(args: argparse.Namespace, service: Service) -> None:

@@ -1,9 +1,10 @@
 """Everything that a plugin may import. docs/plugins.md is the guide."""
 
 from crossfade.sdk.errors import UserError
-from crossfade.sdk.kinds import Engine, Job, LogitsModel, ModelSpec, Row, TextGenerator, Tokenizer
+from crossfade.sdk.kinds import Engine, Job, LogitsModel, Row, TextGenerator, Tokenizer
 from crossfade.sdk.request import Branch, Message, Request, Sampling
 from crossfade.sdk.sampler import Sampler, Token
+from crossfade.sdk.spec import ModelSpec
 
 __all__ = [
     "Branch",

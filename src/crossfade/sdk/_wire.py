@@ -1,20 +1,22 @@
 """The JSON lines between the server and a worker. Private: both ends always come from one install.
 
 To the worker, by `op`:
-    load      folder, model, options, supports      the first line, and only then
+    load      see backends/launch.py                the first line, and only then
     generate  id, request
     preview   id, request
+    count     id, request                           the tokens of its messages alone
     cancel    id
 
 From the worker, by `event`:
     progress  message, fraction                     while it loads
+    offer     ids                                   while it loads
     ready     context_length, supports
     started   id, prompt_tokens, dropped
     delta     id, text, token                       one for each token; `text` may be empty
-    done      id, reason, text, (prompts)           `text` is what was held back until the end
+    done      id, reason, text, (prompts, tokens)   `text` is what was held back until the end
     error     id, text, message, code, param        `code` is null for a fault; no `id` while it loads
 
-Every generate and preview ends with exactly one done or error, cancelled or not.
+Every request ends with exactly one done or error, cancelled or not.
 """
 
 import json

@@ -1,29 +1,14 @@
-"""What a plugin's `load` is given, and the three kinds of object that it may return."""
+"""The three kinds of object that a plugin's `load` may return."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any
 
 from numpy.typing import ArrayLike
 
 from crossfade.sdk.request import Request
 from crossfade.sdk.sampler import Sampler, Token
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelSpec:
-    """The model to load. `options` has every load option of the manifest, checked, with `None` for unset."""
-
-    id: str
-    options: Mapping[str, Any] = field(default_factory=dict)
-    _report: Callable[[str, float | None], None] | None = field(default=None, repr=False)
-
-    def progress(self, message: str, fraction: float | None = None) -> None:
-        """Tells the user what the load is doing, and how far along it is, from 0 to 1."""
-        if self._report:
-            self._report(message, fraction)
 
 
 class Tokenizer(ABC):
@@ -51,6 +36,8 @@ class TextGenerator(ABC):
 
     #: How many `generate` calls may run at once, each in its own thread. The rest wait.
     concurrency: int = 1
+    #: Settings that this model honours, beyond the manifest's. With "guidance" it mixes the branches itself.
+    supports: Collection[str] = ()
 
     @abstractmethod
     def generate(self, request: Request) -> Iterator[str]:

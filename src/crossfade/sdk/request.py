@@ -23,8 +23,11 @@ class Branch:
 
     system: str | None
     weight: float = 1.0
+    #: An instruction that follows the chat, as a character card's post-history instructions do.
+    reminder: str = ""
 
     def __post_init__(self) -> None:
+        check.text("reminder", self.reminder)
         if self.system is not None:
             check.text("system", self.system)
 
@@ -93,6 +96,10 @@ class Request:
         return self.messages_for(max(self.branches, key=lambda branch: branch.weight))
 
     def messages_for(self, branch: Branch) -> tuple[Message, ...]:
-        if branch.system is None:
-            return self.history
-        return (Message("system", branch.system), *self.history)
+        messages = list(self.history)
+        if branch.reminder:
+            continued = bool(messages) and messages[-1].role == "assistant"
+            messages.insert(len(messages) - continued, Message("system", branch.reminder))
+        if branch.system is not None:
+            messages.insert(0, Message("system", branch.system))
+        return tuple(messages)

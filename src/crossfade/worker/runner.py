@@ -72,6 +72,11 @@ class Runner:
         else:
             self._send("done", id=id, reason="stop", text="", prompts=prompts)
 
+    def count(self, id: int, request: Request) -> None:
+        tokenizer = self._prompter and self._prompter.tokenizer
+        tokens = sum(len(tokenizer.encode(m.content)) for m in request.history) if tokenizer else None
+        self._send("done", id=id, reason="stop", text="", tokens=tokens)
+
     def cancel(self, id: int) -> None:
         if reply := self._replies.get(id):
             self._end(reply, "done", reason="cancelled")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from crossfade.sdk import Engine, LogitsModel, ModelSpec, TextGenerator, UserError
 from crossfade.sdk._wire import ALWAYS_SUPPORTED, SAMPLING_SETTINGS, Line, parse_request
+from crossfade.sdk.spec import Host
 from crossfade.worker.batching import BatchEngine
 from crossfade.worker.channel import Channel
 from crossfade.worker.prompts import Prompter
@@ -31,19 +32,20 @@ def serve(channel: Channel) -> None:
                     runner.start(command["id"], parse_request(command["request"]))
                 case "preview":
                     runner.preview(command["id"], parse_request(command["request"]))
+                case "count":
+                    runner.count(command["id"], parse_request(command["request"]))
                 case "cancel":
                     runner.cancel(command["id"])
         runner.step()
 
 
 def _load(command: Line, channel: Channel) -> Runner:
-    def report(message: str, fraction: float | None) -> None:
-        channel.send("progress", message=message, fraction=fraction)
-
+    host = Host()
+    host.send = channel.send
     options = command["options"]
     # Read before the model, so that a mistyped name costs no download.
     template = read_override(options.pop("chat_template", None))
-    spec = ModelSpec(id=command["model"], options=options, _report=report)
+    spec = ModelSpec(id=command["model"], options=options, _host=host)
     model = _call_plugin(Path(command["folder"]), spec)
 
     if isinstance(model, TextGenerator):

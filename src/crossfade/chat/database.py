@@ -1,0 +1,19 @@
+"""Opens the one SQLite file. A connection is for the thread that opened it."""
+
+import sqlite3
+from pathlib import Path
+
+from crossfade.chat.migrations import migrate
+from crossfade.sdk import UserError
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        db = sqlite3.connect(path)
+        db.row_factory = sqlite3.Row
+        migrate(db)
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
+    except (OSError, sqlite3.Error) as error:
+        raise UserError(f"Can't open {path}: {error}. Move it away, or pass another --home.") from None
+    return db

@@ -1,0 +1,5 @@
+from crossfade.cli.arguments import Commands
+
+
+def register(commands: Commands) -> None:
+    pass

@@ -1,0 +1,50 @@
+"""What a plugin's `load` is given."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from crossfade.sdk.errors import UserError
+
+
+class Host:
+    """The app, as a load sees it. This one stands for none, as in a plugin's own unit tests."""
+
+    def send(self, event: str, **details: object) -> None:
+        pass
+
+    def fetch(self, **wanted: object) -> Path:
+        raise UserError(f"{wanted['name']} is not on this disk, and only Crossfade's worker can download it.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec:
+    """The model to load. `options` has every load option of the manifest, checked, with `None` for unset."""
+
+    id: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    _host: Host = field(default_factory=Host, repr=False)
+
+    def progress(self, message: str, fraction: float | None = None) -> None:
+        """Tells the user what the load is doing, and how far along it is, from 0 to 1."""
+        self._host.send("progress", message=message, fraction=fraction)
+
+    def file(self) -> Path:
+        """The model's one file. If need be it is downloaded, from its `url` or as `owner/repository/file`."""
+        if (path := Path(self.id).expanduser()).is_file():
+            return path
+        return self._host.fetch(kind="file", name=self.id)
+
+    def folder(self, name: str | None = None, *, revision: str | None = None, weights: bool = True) -> Path:
+        """The model's folder, or that of `name`. Of a hub repository, only what is needed is downloaded."""
+        name = name or self.id
+        if (path := Path(name).expanduser()).is_dir():
+            if revision:
+                raise UserError(f"{name} is a folder, so it has no revision {revision!r}.")
+            return path
+        return self._host.fetch(kind="model" if weights else "tokenizer", name=name, revision=revision)
+
+    def offer(self, ids: Iterable[str]) -> None:
+        """Adds models to the plugin's list that only a load can find, such as those of a server."""
+        self._host.send("offer", ids=list(ids))
