@@ -3,6 +3,7 @@
 import sqlite3
 from pathlib import Path
 
+from crossfade.chat.folding import fold
 from crossfade.chat.migrations import migrate
 from crossfade.sdk import UserError
 
@@ -12,6 +13,7 @@ def connect(path: Path) -> sqlite3.Connection:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         db = sqlite3.connect(path)
         db.row_factory = sqlite3.Row
+        db.create_function("fold", 1, fold, deterministic=True)
         migrate(db)
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
     except (OSError, sqlite3.Error) as error:

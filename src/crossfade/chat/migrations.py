@@ -7,7 +7,8 @@ from crossfade.sdk import UserError
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
         """CREATE TABLE chats (
-            id TEXT PRIMARY KEY,
+            number INTEGER PRIMARY KEY,  -- for the search index
+            id TEXT NOT NULL UNIQUE,
             visitor TEXT NOT NULL,
             title TEXT NOT NULL,
             leaf INTEGER,  -- the last message of the selected branch
@@ -19,11 +20,11 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             created_at REAL NOT NULL,
             updated_at REAL NOT NULL
         )""",
-        "CREATE INDEX chats_by_visitor ON chats (visitor, updated_at)",
+        "CREATE INDEX chats_by_visitor ON chats (visitor, deleted_at, pinned, updated_at)",
         "CREATE INDEX chats_by_origin ON chats (visitor, origin)",
         """CREATE TABLE messages (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
-            chat TEXT NOT NULL REFERENCES chats ON DELETE CASCADE,
+            chat TEXT NOT NULL REFERENCES chats (id) ON DELETE CASCADE,
             parent INTEGER REFERENCES messages DEFERRABLE INITIALLY DEFERRED,
             role TEXT NOT NULL,  -- system, user or assistant
             content TEXT NOT NULL,  -- reasoning is in it, as <think>…</think>
@@ -38,6 +39,31 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         )""",
         "CREATE INDEX messages_by_chat ON messages (chat)",
         "CREATE INDEX messages_by_parent ON messages (parent)",
+        # A rowid is the chat's number over 32 bits of message ID, or 0 for the title. So the index alone
+        # tells which chats match. `fold` is chat/folding.py's.
+        """CREATE VIRTUAL TABLE search USING fts5 (
+            text, columnsize = 0, tokenize = "unicode61 remove_diacritics 0 categories 'L* N* M*'"
+        )""",
+        """CREATE VIEW searchable AS
+            SELECT messages.id, number << 32 | messages.id AS key, fold(content || coalesce((
+                SELECT group_concat(' ' || json_extract(value, '$.name'), '') FROM json_each(attachments)
+            ), '')) AS text
+            FROM messages JOIN chats ON chats.id = chat WHERE status != 'open'""",
+        """CREATE TRIGGER chat_added AFTER INSERT ON chats BEGIN
+            INSERT INTO search (rowid, text) VALUES (new.number << 32, fold(new.title));
+        END""",
+        """CREATE TRIGGER chat_renamed AFTER UPDATE OF title ON chats BEGIN
+            UPDATE search SET text = fold(new.title) WHERE rowid = new.number << 32;
+        END""",
+        """CREATE TRIGGER chat_erased AFTER DELETE ON chats BEGIN
+            DELETE FROM search WHERE rowid BETWEEN old.number << 32 AND old.number << 32 | 0xFFFFFFFF;
+        END""",
+        """CREATE TRIGGER message_added AFTER INSERT ON messages BEGIN
+            INSERT INTO search (rowid, text) SELECT key, text FROM searchable WHERE id = new.id;
+        END""",
+        """CREATE TRIGGER reply_ended AFTER UPDATE OF status ON messages WHEN old.status = 'open' BEGIN
+            INSERT INTO search (rowid, text) SELECT key, text FROM searchable WHERE id = new.id;
+        END""",
     ),
 )
 
