@@ -1,8 +1,14 @@
-"""The page, in the words that a person would use."""
+"""The page, in the words that a person would use. `pytest_plugins = ["browser"]` brings its fixtures.
 
+PYTEST_DONT_REWRITE, since tests import it before pytest does.
+"""
+
+import os
 import re
+import shutil
 
-from playwright.sync_api import expect
+import pytest
+from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=60_000)
 
@@ -55,3 +61,42 @@ class Tab:
     def finished(self, status="complete"):
         expect(self.reply).to_have_attribute("data-status", status)
         expect(self.button("Send")).to_be_visible()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
+    if not path:
+        pytest.skip("needs Chromium on the PATH, or its path in CHROMIUM")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(chromium):
+    """Opens a new browser on a server. No test may raise in the page or reach another host."""
+    contexts, faults = [], []
+
+    def visit(server, chat="new", **options):
+        contexts.append(chromium.new_context(permissions=["clipboard-read", "clipboard-write"], **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda r: r.url.startswith((server.url, "data:", "blob:")) or faults.append(r.url))
+        return Tab(page, server).open(chat)
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert not faults, faults
+
+
+def use(server, model):
+    body = {"model": model, "messages": [{"role": "user", "content": "."}]}
+    assert server.http.post("/v1/chat/completions", json=body).status_code == 200
+    return server
+
+
+@pytest.fixture
+def tab(visit, server):
+    return visit(use(server, "scripted:bytes"))

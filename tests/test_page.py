@@ -1,57 +1,18 @@
 """The page in real Chromium."""
 
-import os
 import re
-import shutil
 
 import pytest
-from browser import Tab
-from playwright.sync_api import expect, sync_playwright
+from browser import use
+from playwright.sync_api import expect
 from support import Server, write_plugin
 
+pytest_plugins = ["browser"]
 pytestmark = pytest.mark.browser
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
-    path = next(filter(None, map(shutil.which, names)), None)
-    if not path:
-        pytest.skip("needs Chromium on the PATH, or its path in CHROMIUM")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def visit(chromium):
-    """Opens a new browser on a server. No test may raise in the page or reach another host."""
-    contexts, faults = [], []
-
-    def visit(server, chat="new", **options):
-        contexts.append(chromium.new_context(permissions=["clipboard-read", "clipboard-write"], **options))
-        page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda r: r.url.startswith((server.url, "data:", "blob:")) or faults.append(r.url))
-        return Tab(page, server).open(chat)
-
-    yield visit
-    for context in contexts:
-        context.close()
-    assert not faults
-
-
-def use(server, model):
-    body = {"model": model, "messages": [{"role": "user", "content": "."}]}
-    assert server.http.post("/v1/chat/completions", json=body).status_code == 200
-    return server
-
-
-@pytest.fixture
-def tab(visit, server):
-    return visit(use(server, "scripted:bytes"))
-
-
 @pytest.mark.model
+@pytest.mark.slow
 def test_a_chat_with_a_real_model(visit, tmp_path, smol):
     question = "Tell me a long story about the sea."
     with Server(tmp_path, "--model", smol) as server:
@@ -104,6 +65,7 @@ def test_the_crossfader_says_what_it_does(tab):
     expect(tab.page.locator(".empty-prompt")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_an_example_sets_a_pair_and_a_scale(tab):
     expect(tab.page.locator(".example")).to_have_count(3)
     tab.page.get_by_role("button", name="Half pirate, half bard").click()
@@ -129,6 +91,7 @@ def test_replies_are_markdown_and_text_stays_text(tab):
         assert tab.page.evaluate("navigator.clipboard.readText()") == copied
 
 
+@pytest.mark.slow
 def test_bad_input_is_explained_and_the_text_is_kept(visit, server):
     tab = visit(use(server, "scripted:tiny"))
     tab.message.fill("my words")
@@ -148,6 +111,7 @@ def test_bad_input_is_explained_and_the_text_is_kept(visit, server):
     expect(tab.reply).to_contain_text("the 2 oldest messages were left out")
 
 
+@pytest.mark.slow
 def test_a_scale_that_is_not_a_number(tab):
     tab.message.fill("my words")
     tab.page.get_by_label("number input for Guidance").fill("")
@@ -157,6 +121,7 @@ def test_a_scale_that_is_not_a_number(tab):
     expect(tab.message).to_have_value("my words")
 
 
+@pytest.mark.slow
 def test_a_crash_shows_the_partial_reply_as_incomplete(tab):
     tab.say("twenty tokens so far[die]", "failed")
     tab.page.reload()
@@ -166,6 +131,7 @@ def test_a_crash_shows_the_partial_reply_as_incomplete(tab):
     expect(tab.text).to_have_text("and on")
 
 
+@pytest.mark.slow
 def test_the_pickers_show_progress_errors_and_what_a_backend_lacks(tab):
     tab.pick("Model", "downloading")
     expect(tab.status).to_contain_text("Downloading: 2 of 5 MB")
@@ -198,6 +164,7 @@ def test_the_pickers_show_progress_errors_and_what_a_backend_lacks(tab):
     expect(tab.reply).to_contain_text(re.compile("parrot.*parrot this", re.DOTALL))
 
 
+@pytest.mark.slow
 def test_a_reply_goes_on_without_its_tab(visit, server):
     tab = visit(use(server, "scripted:slow"))
     tab.start(text := "word " * 25 + "end")
@@ -211,6 +178,7 @@ def test_a_reply_goes_on_without_its_tab(visit, server):
     expect(tab.text).to_have_text(text)
 
 
+@pytest.mark.slow
 def test_two_visitors_have_their_own_chats_and_their_own_stop(visit, server):
     owner = visit(use(server, "scripted:slow"))
     guest = visit(server, chat=None, extra_http_headers={"x-forwarded-for": "192.0.2.1"})
@@ -226,6 +194,7 @@ def test_two_visitors_have_their_own_chats_and_their_own_stop(visit, server):
     expect(guest.page.get_by_role("navigation").get_by_role("link")).to_have_text([re.compile("a guest's")])
 
 
+@pytest.mark.slow
 def test_a_tab_outlives_a_restart_and_bad_files_stop_nothing(visit, tmp_path):
     write_plugin(tmp_path / "plugins/bad", manifest="api: [")
     (tmp_path / "personalities").mkdir()
@@ -257,6 +226,7 @@ def test_a_tab_outlives_a_restart_and_bad_files_stop_nothing(visit, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_the_keyboard_is_enough(visit, server):
     tab = visit(use(server, "scripted:slow"))
     keys = tab.page.keyboard
@@ -284,6 +254,7 @@ def test_the_keyboard_is_enough(visit, server):
     expect(tab.button("Settings")).to_be_focused()
 
 
+@pytest.mark.slow
 def test_everything_fits_a_phone(visit, server):
     tab = visit(use(server, "scripted:bytes"), viewport={"width": 375, "height": 667}, color_scheme="dark")
     tab.say("w" * 200 + "\n\n```\n" + "code " * 40 + "\n```")
