@@ -34,7 +34,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             recipe TEXT,  -- JSON: model, voices, sampling and mode
             stats TEXT,  -- JSON
             token_ids TEXT,  -- JSON: text alone does not tell which tokens were sampled
-            extra TEXT,  -- JSON, as in chats
+            given INTEGER NOT NULL DEFAULT 0,  -- how many of a reply's first characters it did not sample
+            extra TEXT,  -- JSON, as in chats. A `name` in it is shown as the speaker's
             created_at REAL NOT NULL
         )""",
         "CREATE INDEX messages_by_chat ON messages (chat)",
