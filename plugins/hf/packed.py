@@ -90,17 +90,22 @@ class PackedModel(LogitsModel):
         network.set_attn_implementation(original)
         return None
 
-    @torch.inference_mode()
     def forward(self, rows: Sequence[Row]) -> ArrayLike:
+        return self._run(rows, [end - 1 for end in itertools.accumulate(len(row.tokens) for row in rows)])
+
+    def forward_all(self, row: Row) -> ArrayLike:
+        return self._run([row], range(len(row.tokens)))
+
+    @torch.inference_mode()
+    def _run(self, rows: Sequence[Row], scored: Sequence[int]) -> ArrayLike:
         tokens = [token for row in rows for token in row.tokens]
         positions = [row.start + offset for row in rows for offset in range(len(row.tokens))]
-        ends = list(itertools.accumulate(len(row.tokens) for row in rows))
         output = self._network(
             input_ids=torch.tensor([tokens], device=self._device),
             position_ids=torch.tensor([positions], device=self._device),
             use_cache=False,
             # On the CPU, so that it can index a tensor on any device.
-            logits_to_keep=torch.tensor(ends) - 1,
+            logits_to_keep=torch.tensor(scored),
             packed_batch=Batch(rows, [self._slots[row.slot] for row in rows]),
         )
         logits: ArrayLike = output.logits[0].float().cpu().numpy()

@@ -30,7 +30,7 @@ class SerialModel(LogitsModel):
         arguments = inspect.signature(network.forward).parameters
         # A model's own code may be older than the renaming of this argument.
         self._cache_name = "cache" if "cache" in arguments else "past_key_values"
-        self._last_only = {"logits_to_keep": 1} if "logits_to_keep" in arguments else {}
+        self._keeps_fewer = "logits_to_keep" in arguments
 
         expected = plain_logits(network, TOKENS)[-1:]
 
@@ -49,9 +49,13 @@ class SerialModel(LogitsModel):
 
     @torch.inference_mode()
     def forward(self, rows: Sequence[Row]) -> ArrayLike:
-        return torch.stack([self._run(row) for row in rows]).float().cpu().numpy()
+        return torch.stack([self._run(row, 1)[0] for row in rows]).float().cpu().numpy()
 
-    def _run(self, row: Row) -> torch.Tensor:
+    @torch.inference_mode()
+    def forward_all(self, row: Row) -> ArrayLike:
+        return self._run(row, len(row.tokens)).float().cpu().numpy()
+
+    def _run(self, row: Row, scored: int) -> torch.Tensor:
         slot = self._slots.pop(row.slot, _Slot([], None))
         tokens = [*slot.tokens[: row.start], *row.tokens]
         surplus = len(slot.tokens) - row.start
@@ -67,10 +71,10 @@ class SerialModel(LogitsModel):
             input_ids=torch.tensor([new], device=self._network.device),
             use_cache=True,
             **{self._cache_name: cache},
-            **self._last_only,
+            **({"logits_to_keep": scored} if self._keeps_fewer else {}),
         )
         self._slots[row.slot] = _Slot(tokens, getattr(output, self._cache_name, None))
-        logits: torch.Tensor = output.logits[0, -1]
+        logits: torch.Tensor = output.logits[0, -scored:]
         return logits
 
     def _has_attention_only(self) -> bool:

@@ -2,9 +2,20 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
+from typing import NotRequired, TypedDict
 
 from crossfade.backends.worker import Exchange
 from crossfade.chat.orders import Recipe
+
+
+class Scored(TypedDict):
+    """A token with its log-probability. A prompt's first token has none."""
+
+    id: int
+    #: What it adds to the text, so a character of several tokens belongs to the last of them.
+    token: str
+    logprob: float | None
+    top_logprobs: NotRequired[list["Scored"]]
 
 
 @dataclass
@@ -28,17 +39,27 @@ class Generation:
         self.recipe = recipe
         self.stats = Stats(notices=list(notices))
         self.token_ids: list[int] = []
+        #: These two fill as the text arrives, if the order asked for them.
+        self.logprobs: list[Scored] = []
+        self.prompt_logprobs: list[Scored] = []
         self._exchange = exchange
 
     async def started(self) -> None:
         while (event := await self._exchange.next())["event"] != "started":
             pass
         self.stats.prompt_tokens, self.stats.dropped = event["prompt_tokens"], event["dropped"]
+        if event["cut"]:
+            self.stats.notices.append(
+                f"The prompt was cut by {event['cut']:,} tokens to leave room for the reply."
+            )
 
     async def __aiter__(self) -> AsyncIterator[str]:
         stats, first_at = self.stats, None
         while stats.finish_reason is None:
             event = await self._exchange.next()
+            if event["event"] == "scored":
+                self.prompt_logprobs = event["prompt"]
+                continue
             if event["event"] == "delta":
                 if first_at is None:
                     first_at = event["at"]
@@ -47,5 +68,7 @@ class Generation:
                 stats.tokens += 1
                 if event["token"] is not None:
                     self.token_ids.append(event["token"])
+                if "scored" in event:
+                    self.logprobs.append(event["scored"])
             stats.finish_reason = event.get("reason")
             yield event["text"]

@@ -9,10 +9,12 @@ from typing import Any
 from crossfade.chat.personas import MAX_SCALE, Persona, Personas
 from crossfade.sdk import Branch, Message, Request, Sampling, UserError
 from crossfade.sdk import _checks as check
+from crossfade.sdk.request import Raw
 
 #: Where the page and `ask` start from. The API starts from neutral settings.
 CHAT_DEFAULTS: Mapping[str, Any] = MappingProxyType({"temperature": 0.7, "top_p": 0.9, "max_tokens": 1024})
 MAX_BRANCHES = 8
+MAX_TOP_LOGPROBS = 20
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,28 @@ class Recipe:
     voices: Sequence[Voice]
     sampling: Sampling
     mode: str = "exact"
+    raw: Raw | None = None
+    logprobs: int | None = None
+    prompt_logprobs: int | None = None
 
     def request(self, history: Sequence[Message], choice: int = 0) -> Request:
         branches = tuple(Branch(voice.system, voice.weight, voice.reminder) for voice in self.voices)
-        return Request(history=tuple(history), branches=branches, sampling=self.sampling, choice=choice)
+        return Request(
+            history=tuple(history),
+            branches=branches,
+            sampling=self.sampling,
+            choice=choice,
+            raw=self.raw,
+            logprobs=self.logprobs,
+            prompt_logprobs=self.prompt_logprobs,
+        )
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Recipe":
         voices = [Voice(**voice) for voice in data["voices"]]
-        return cls(data["model"], voices, Sampling(**data["sampling"]), data["mode"])
+        raw = Raw(**data["raw"]) if data.get("raw") else None
+        scoring = data.get("logprobs"), data.get("prompt_logprobs")
+        return cls(data["model"], voices, Sampling(**data["sampling"]), data["mode"], raw, *scoring)
 
 
 @dataclass(frozen=True)
@@ -57,15 +72,29 @@ class Order:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     #: The field in which the caller asked for this mix, if they did.
     mix_param: str | None = None
+    #: These three are as in a Request.
+    raw: Raw | None = None
+    logprobs: int | None = None
+    prompt_logprobs: int | None = None
+    #: The caller's own names for settings and features, for a refusal to use.
+    params: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._sampling()  # A bad value is refused before a model is loaded or a message stored.
+        try:
+            self._sampling()  # A bad value is refused before a model is loaded or a message stored.
+        except UserError as error:
+            if (name := error.param) not in self.params:
+                raise
+            raise UserError(str(error).replace(name, self.params[name], 1), param=self.params[name]) from None
 
     def recipe(self, model: str, supports: Collection[str] | None = None) -> tuple[Recipe, list[str]]:
         """The recipe, and a notice of anything left out. Without `supports`, nothing is."""
         wanted, neutral = asdict(self._sampling()), asdict(Sampling())
         voices, left_out = self.voices, []
         if supports is not None:
+            for feature in self._features():
+                if feature not in supports:
+                    raise _unsupported(model, feature, self.params.get(feature, feature))
             if "guidance" not in supports and any(voice.weight for voice in voices[1:]):
                 if self.mix_param:
                     raise _unsupported(model, "guidance", self.mix_param)
@@ -77,14 +106,27 @@ class Order:
                 # The guard does nothing without guidance.
                 if value != neutral[name] and name != "guard":
                     if name in self.required:
-                        raise _unsupported(model, name, name)
+                        raise _unsupported(model, name, self.params.get(name, name))
                     if value != self.defaults.get(name):
                         left_out.append(name)
                 wanted[name] = neutral[name]
             if "seed" in supports and wanted["seed"] is None:
                 wanted["seed"] = secrets.randbits(31)
         notices = [f"Not used, as this backend lacks it: {', '.join(left_out)}."] if left_out else []
-        return Recipe(model, voices, Sampling(**wanted)), notices
+        if self.raw and supports is not None and "raw" not in supports:
+            notices.append("This backend takes no raw text, so it got the prompt as a user's message.")
+        sampling, scoring = Sampling(**wanted), (self.logprobs, self.prompt_logprobs)
+        return Recipe(model, voices, sampling, "exact", self.raw, *scoring), notices
+
+    def _features(self) -> list[str]:
+        needed = {
+            "logprobs": self.logprobs is not None,
+            "prompt_logprobs": self.prompt_logprobs is not None,
+            "token_prompts": self.raw and self.raw.tokens,
+            # The caller has a name for it only if they sent it, and if it may matter.
+            "max_length": "max_length" in self.params,
+        }
+        return [feature for feature, wanted in needed.items() if wanted]
 
     def _sampling(self) -> Sampling:
         return Sampling(**{**self.defaults, **self.preferred, **self.required})

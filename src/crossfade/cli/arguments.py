@@ -23,6 +23,11 @@ def number(text: str) -> float:
     return float(text)
 
 
+def bias(text: str) -> tuple[int, float]:
+    token, _, amount = text.partition("=")
+    return int(token), float(amount)
+
+
 def add_folders(parser: argparse.ArgumentParser) -> None:
     # No defaults here, or a command's would overwrite a flag that was given before it.
     group = parser.add_argument_group("folders", argument_default=argparse.SUPPRESS)
@@ -80,6 +85,7 @@ def add_generation(parser: argparse.ArgumentParser, *, needs_pair: bool) -> None
     group.add_argument("--top-k", type=int, metavar="N")
     for flag in ("--top-p", "--min-p", "--repetition-penalty", "--presence-penalty", "--frequency-penalty"):
         group.add_argument(flag, type=number, metavar="X")
+    group.add_argument("--logit-bias", type=bias, nargs="+", metavar="ID=X", help="-100 bans a token")
     group.add_argument("--seed", type=int, metavar="N")
     group.add_argument("--guard", type=number, metavar="X", help="0 is the raw formula (default: 0.02)")
     group.add_argument("--mode", choices=["exact"], default="exact", help="how the branches are mixed")

@@ -11,8 +11,9 @@ From the worker, by `event`:
     progress  message, fraction                     while it loads
     offer     ids                                   while it loads
     ready     context_length, supports
-    started   id, prompt_tokens, dropped
-    delta     id, text, token                       one for each token; `text` may be empty
+    started   id, prompt_tokens, dropped, cut
+    scored    id, prompt                            before any delta, if prompt_logprobs was asked for
+    delta     id, text, token, (scored)             one for each token; `text` may be empty
     done      id, reason, text, (prompts, tokens)   `text` is what was held back until the end
     error     id, text, message, code, param        `code` is null for a fault; no `id` while it loads
 
@@ -23,7 +24,7 @@ import json
 from dataclasses import fields
 from typing import Any
 
-from crossfade.sdk.request import Branch, Message, Request, Sampling
+from crossfade.sdk.request import Branch, Message, Raw, Request, Sampling
 
 Line = dict[str, Any]
 
@@ -43,4 +44,7 @@ def parse_request(data: Line) -> Request:
         branches=tuple(Branch(**branch) for branch in data["branches"]),
         sampling=Sampling(**data["sampling"]),
         choice=data["choice"],
+        raw=data["raw"] and Raw(**data["raw"]),
+        logprobs=data["logprobs"],
+        prompt_logprobs=data["prompt_logprobs"],
     )

@@ -21,6 +21,10 @@ class Tokenizer(ABC):
     eos_token_ids: Collection[int] = ()
     #: Control tokens by their text. Messages and personas are kept from forming them.
     special_tokens: Mapping[str, int] = MappingProxyType({})
+    #: What the model expects before a raw prompt: its BOS token, if it was trained with one there.
+    start_token_ids: Sequence[int] = ()
+    #: Every ID below this is safe to give the model. Without it, prompts of token IDs are refused.
+    vocabulary_size: int | None = None
 
     @abstractmethod
     def encode(self, text: str) -> Sequence[int]:
@@ -37,11 +41,16 @@ class TextGenerator(ABC):
     #: How many `generate` calls may run at once, each in its own thread. The rest wait.
     concurrency: int = 1
     #: Settings that this model honours, beyond the manifest's. With "guidance" it mixes the branches itself.
+    #: With "raw" it looks at `request.raw`; without, it takes a raw prompt for a user's message.
     supports: Collection[str] = ()
 
     @abstractmethod
     def generate(self, request: Request) -> Iterator[str]:
-        """Each piece counts as one token. The iterator is closed when the reply is stopped."""
+        """Each piece counts as one token. The iterator is closed when the reply is stopped.
+
+        Yield "", which is not counted, while you wait, so that it can be.
+        Return "length" if the reply was cut short.
+        """
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,10 @@ class LogitsModel(ABC):
     def copy_prefix(self, source: int, target: int, length: int) -> bool:
         """Optional: make slot `target` hold the first `length` tokens of `source`, and return True."""
         return False
+
+    def forward_all(self, row: Row) -> ArrayLike:
+        """Optional, for a prompt's log-probabilities: as `forward`, but shaped (row's tokens, vocabulary)."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,6 +1,7 @@
 """The one request type: plain chat, the slider and a blend differ only in their branches."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -19,7 +20,10 @@ class Message:
 
 @dataclass(frozen=True)
 class Branch:
-    """The conversation under one system prompt. `None` sends no system message; "" sends an empty one."""
+    """The conversation under one system prompt. `None` sends no system message; "" sends an empty one.
+
+    In a raw request `system` is the branch's whole text: `None` is the prompt, and "" its last token alone.
+    """
 
     system: str | None
     weight: float = 1.0
@@ -43,6 +47,8 @@ class Sampling:
     repetition_penalty: float = 1.0
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
+    #: Pairs of a token ID and what is added to its score. A mapping is taken too. -100 bans the token.
+    logit_bias: tuple[tuple[int, float], ...] = ()
     guard: float = 0.02
     seed: int | None = None
     max_tokens: int | None = None
@@ -62,6 +68,7 @@ class Sampling:
             "repetition_penalty": check.number("repetition_penalty", self.repetition_penalty, 0.01, 10),
             "presence_penalty": check.number("presence_penalty", self.presence_penalty, -10, 10),
             "frequency_penalty": check.number("frequency_penalty", self.frequency_penalty, -10, 10),
+            "logit_bias": _biases(self.logit_bias),
             "guard": check.number("guard", self.guard, 0, 1),
             "stop": tuple(check.text("stop", string) for string in check.items("stop", stop)),
             "stop_token_ids": tuple(check.integer("stop_token_ids", token, 0) for token in stop_ids),
@@ -77,6 +84,35 @@ class Sampling:
             raise UserError("stop must not hold an empty string.", param="stop")
 
 
+def _biases(given: object) -> tuple[tuple[int, float], ...]:
+    biases = {}
+    for pair in given.items() if isinstance(given, Mapping) else check.items("logit_bias", given):
+        if not isinstance(pair, list | tuple) or len(pair) != 2:
+            raise UserError("logit_bias must map token IDs to numbers.", param="logit_bias")
+        token, bias = pair
+        if isinstance(token, str) and token.isdecimal() and len(token) < 10:
+            token = int(token)  # JSON's keys are text.
+        biases[check.integer("logit_bias", token, 0, 2**31)] = check.number("logit_bias", bias, -100, 100)
+    return tuple(sorted(pair for pair in biases.items() if pair[1]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Raw:
+    """Marks a request whose one message is text to continue, with no chat template around it."""
+
+    #: Token IDs in place of the message's text.
+    tokens: tuple[int, ...] = ()
+    #: Whether the tokenizer's `start_token_ids` go before the text.
+    add_start: bool = True
+    #: Which side of a prompt is cut to leave room for the reply. With None, too long a prompt is refused.
+    cut: Literal["start", "end"] | None = None
+    #: What a cut prompt and its reply must fit in, if that is less than the context.
+    max_length: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tokens", tuple(self.tokens))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """One reply to generate. `history` is shared by all branches; a last assistant message is continued."""
@@ -85,6 +121,11 @@ class Request:
     branches: tuple[Branch, ...] = (Branch(None),)
     sampling: Sampling = field(default_factory=Sampling)
     choice: int = 0
+    raw: Raw | None = None
+    #: Asks for the log-probability of each token of the reply, and for this many of its likeliest rivals.
+    logprobs: int | None = None
+    #: The same for the prompt.
+    prompt_logprobs: int | None = None
 
     def __post_init__(self) -> None:
         if not math.isclose(sum(branch.weight for branch in self.branches), 1, abs_tol=1e-6):
@@ -96,6 +137,9 @@ class Request:
         return self.messages_for(max(self.branches, key=lambda branch: branch.weight))
 
     def messages_for(self, branch: Branch) -> tuple[Message, ...]:
+        """In a raw request: one user message, which is the branch's own text if it has any."""
+        if self.raw:
+            return (Message("user", branch.system),) if branch.system else self.history
         messages = list(self.history)
         if branch.reminder:
             continued = bool(messages) and messages[-1].role == "assistant"

@@ -4,7 +4,7 @@ import hashlib
 import math
 import secrets
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,22 +20,38 @@ Indices = NDArray[np.intp]
 _FLOOR = -1e4
 # A nucleus is nearly always within this many tokens, which saves sorting the whole vocabulary.
 _LIKELY_NUCLEUS = 512
+# The log-probability that is reported for a token which the guard rules out. JSON has no infinity.
+_RULED_OUT = -9999.0
 
 
 @dataclass(frozen=True)
 class Token:
     id: int
     branch_logprobs: tuple[float, ...] = ()
+    #: Only if they were asked for: its log-probability, and the likeliest tokens with theirs, best first.
+    #: They are those of the guarded mix, before penalties, bias and temperature.
+    logprob: float | None = None
+    top: tuple[tuple[int, float], ...] = ()
 
 
 class Sampler:
     """Chooses the tokens of one reply. Call `sample` once for each position, in order."""
 
-    def __init__(self, weights: Sequence[float], sampling: Sampling, *, choice: int = 0) -> None:
+    def __init__(
+        self,
+        weights: Sequence[float],
+        sampling: Sampling,
+        *,
+        choice: int = 0,
+        logprobs: int | None = None,
+        repeated: Iterable[int] = (),
+    ) -> None:
+        """The repetition penalty counts the tokens in `repeated` as well as the reply's."""
         self.weights = tuple(weights)
         self._sampling = sampling
         self._stream = (secrets.randbits(63) if sampling.seed is None else sampling.seed, choice)
-        self._counts: Counter[int] = Counter()
+        self._logprobs = logprobs
+        self._counts = Counter(dict.fromkeys(repeated if sampling.repetition_penalty != 1 else (), 0))
         self._position = 0
 
     def sample(self, logits: ArrayLike) -> Token:
@@ -43,9 +59,12 @@ class Sampler:
         settings = self._sampling
         logprobs = _log_softmax(np.asarray(logits, dtype=np.float32))
         scores = _mix(logprobs, self.weights)
-        _penalize(scores, self._counts, settings)
-
         ids = _guarded(logprobs, self.weights, settings.guard)
+        reported = None if self._logprobs is None else _normalized(scores, ids)
+        _penalize(scores, self._counts, settings)
+        if settings.logit_bias:
+            ids = _bias(scores, logprobs, self.weights, settings)
+
         scores = scores[ids]
         if settings.temperature > 0:
             tempered = (scores - scores.max()) / np.float32(max(settings.temperature, 1e-6))
@@ -56,7 +75,27 @@ class Sampler:
 
         self._counts[token] += 1
         self._position += 1
-        return Token(token, tuple(logprobs[:, token].tolist()))
+        return _described(token, logprobs, reported, self._logprobs or 0)
+
+
+def score(token: int, logits: ArrayLike, weights: Sequence[float], top: int) -> Token:
+    """How likely the mix finds a token that is given, not chosen, so that the guard has no say."""
+    logprobs = _log_softmax(np.asarray(logits, dtype=np.float32))
+    return _described(token, logprobs, _log_softmax(_mix(logprobs, weights)), top)
+
+
+def _described(token: int, logprobs: Scores, mixed: Scores | None, top: int) -> Token:
+    by_branch = tuple(logprobs[:, token].tolist())
+    if mixed is None:
+        return Token(token, by_branch)
+    best = sorted(_largest(mixed, top).tolist(), key=lambda id: (-mixed[id], id)) if top else []
+    return Token(token, by_branch, float(mixed[token]), tuple((id, float(mixed[id])) for id in best))
+
+
+def _normalized(scores: Scores, allowed: Indices) -> Scores:
+    logprobs = np.full_like(scores, _RULED_OUT)
+    logprobs[allowed] = _log_softmax(scores[allowed])
+    return logprobs
 
 
 def _log_softmax(logits: Scores) -> Scores:
@@ -86,7 +125,19 @@ def _penalize(scores: Scores, counts: Counter[int], settings: Sampling) -> None:
     before = scores[seen]
     penalty = settings.repetition_penalty
     after = np.where(before < 0, before * penalty, before / penalty)
-    scores[seen] = after - settings.presence_penalty - settings.frequency_penalty * times
+    scores[seen] = after - settings.presence_penalty * (times > 0) - settings.frequency_penalty * times
+
+
+def _bias(scores: Scores, logprobs: Scores, weights: Sequence[float], settings: Sampling) -> Indices:
+    """Adds the bias, and gives what the guard allows then. Or it would undo both a ban and a boost."""
+    bias = np.zeros_like(scores)
+    ids, amounts = zip(*settings.logit_bias, strict=True)
+    if max(ids) >= len(bias):
+        raise UserError(f"logit_bias names token {max(ids)}, which this model lacks.", param="logit_bias")
+    bias[list(ids)] = amounts
+    bias[bias == -100] = 100 * _FLOOR
+    scores += bias
+    return _guarded(logprobs + bias, weights, settings.guard)
 
 
 def _guarded(logprobs: Scores, weights: Sequence[float], guard: float) -> Indices:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossfade.sdk import Engine, Job, LogitsModel, Row, Token, UserError
+from crossfade.worker.scoring import ScoredPrompt, score_prompt
 from crossfade.worker.slots import Slot, Slots
 
 
@@ -28,6 +29,9 @@ class BatchEngine(Engine):
         self._slots = Slots(model)
         self._waiting: deque[Job] = deque()
         self._running: dict[Job, list[_Branch]] = {}
+        #: Running jobs whose prompts are still being scored.
+        self._scoring: dict[Job, Iterator[ScoredPrompt | None]] = {}
+        self.scores_prompts = type(model).forward_all is not LogitsModel.forward_all
 
     def submit(self, job: Job) -> None:
         if len(job.prompts) > self._model.slots:
@@ -40,11 +44,13 @@ class BatchEngine(Engine):
     def cancel(self, job: Job) -> None:
         if job in self._waiting:
             self._waiting.remove(job)
+        self._scoring.pop(job, None)
         for branch in self._running.pop(job, ()):
             self._slots.release(branch.slot)
 
-    def step(self) -> Iterator[tuple[Job, Token | Exception]]:
+    def step(self) -> Iterator[tuple[Job, Token | ScoredPrompt | Exception]]:  # type: ignore[override]
         self._admit()
+        yield from self._score()
         self._forward(self._plan())
         for job, branches in self._running.items():
             if any(branch.unread for branch in branches):
@@ -62,15 +68,37 @@ class BatchEngine(Engine):
         """In order of arrival, and only when there is a slot for every branch."""
         while self._waiting and len(self._waiting[0].prompts) <= self._slots.free:
             job = self._waiting.popleft()
-            slots = self._slots.acquire(job.prompts)
+            if job.request.prompt_logprobs is None:
+                slots = self._slots.acquire(job.prompts)
+            else:
+                # A cache holds no scores, so these start empty.
+                slots = self._slots.acquire([prompt[:1] for prompt in job.prompts])
+                self._scoring[job] = score_prompt(self._model, job, slots)
             self._running[job] = [
                 _Branch(slot, list(prompt[len(slot.tokens) :]))
                 for slot, prompt in zip(slots, job.prompts, strict=True)
             ]
 
+    def _score(self) -> Iterator[tuple[Job, ScoredPrompt | Exception]]:
+        """One more piece of the oldest such prompt, so that running replies wait for little."""
+        for job, pieces in list(self._scoring.items())[:1]:
+            try:
+                scored = next(pieces)
+            except Exception as error:
+                for branch in self._running[job]:
+                    branch.slot.tokens.clear()
+                yield job, error
+                return
+            if scored is not None:
+                del self._scoring[job]
+                for branch in self._running[job]:
+                    del branch.unread[:-1]
+                yield job, scored
+
     def _plan(self) -> list[tuple[_Branch, int]]:
         """How many tokens each branch reads now. Prefills share a budget, the shortest first."""
-        behind = (branch for branches in self._running.values() for branch in branches if branch.unread)
+        ready = (branches for job, branches in self._running.items() if job not in self._scoring)
+        behind = (branch for branches in ready for branch in branches if branch.unread)
         budget = self._model.prefill_tokens
         plan = []
         for branch in sorted(behind, key=lambda branch: len(branch.unread)):

@@ -23,6 +23,10 @@ class Prompts:
     tokens: Sequence[Sequence[int]] = ()
     #: How many of the oldest messages were left out.
     dropped: int = 0
+    #: How many tokens were cut from a raw prompt.
+    cut: int = 0
+    #: The prompt's last words, if the reply goes on from them.
+    continued: Sequence[int] = ()
     #: The end of the prompt that is really the start of the reply.
     opening: str = ""
     #: After `Assistant:`, a model's first space is not part of its reply.
@@ -32,7 +36,7 @@ class Prompts:
 class Prompter:
     def __init__(self, tokenizer: Tokenizer, context_length: int, override: str | None = None) -> None:
         self.tokenizer = tokenizer
-        self._context_length = context_length
+        self.context_length = context_length
         source = override or tokenizer.chat_template or read_override("plain")
         assert source
         self._template = ChatTemplate(source, tokenizer.bos_token, tokenizer.eos_token)
@@ -42,7 +46,7 @@ class Prompter:
 
     def fit(self, request: Request) -> Prompts:
         """Reserves room for the reply, then drops the fewest old turns that let every branch fit."""
-        history, limit, context = request.history, request.sampling.max_tokens, self._context_length
+        history, limit, context = request.history, request.sampling.max_tokens, self.context_length
         reserved = min(limit, context * 3 // 4) if limit else min(_USUAL_REPLY, context // 4)
 
         @cache
@@ -75,6 +79,7 @@ class Prompter:
             max_tokens=min(limit or context, room(dropped)),
             tokens=encoded(dropped),
             dropped=sum(message.role != "system" for message in history[:dropped]),
+            continued=encoded(dropped)[0] if not new_turn and history[-1].content else (),
             opening=open_reasoning(ending),
             ends_in_word=bool(ending[-1:].strip()),
         )

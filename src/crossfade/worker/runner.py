@@ -7,9 +7,12 @@ from dataclasses import dataclass, replace
 
 from crossfade.sdk import Engine, Job, Request, Sampler, Token, UserError
 from crossfade.sdk._wire import Line
+from crossfade.worker.batching import BatchEngine
 from crossfade.worker.prompts import Prompter, Prompts
+from crossfade.worker.raw import fit_raw
+from crossfade.worker.scoring import ScoredPrompt, Spelling
 from crossfade.worker.text import Detokenizer, StopStrings
-from crossfade.worker.threads import ThreadEngine
+from crossfade.worker.threads import Ended, ThreadEngine
 
 
 @dataclass
@@ -33,6 +36,18 @@ class Runner:
         self._prompter = prompter
         self._send = send
         self._replies: dict[int, _Reply] = {}
+        self._spelling = prompter and Spelling(prompter.tokenizer)
+
+    @property
+    def features(self) -> list[str]:
+        """What a request may ask for, beyond guidance and the sampling settings."""
+        if not self._prompter:
+            return []
+        optional = {
+            "prompt_logprobs": isinstance(self._engine, BatchEngine) and self._engine.scores_prompts,
+            "token_prompts": self._prompter.tokenizer.vocabulary_size,
+        }
+        return ["raw", "max_length", "logprobs", *(name for name, present in optional.items() if present)]
 
     @property
     def idle(self) -> bool:
@@ -40,15 +55,23 @@ class Runner:
 
     def start(self, id: int, request: Request) -> None:
         # A branch with no weight costs nothing: scales 0 and 1 are plain chat.
-        request = replace(request, branches=tuple(b for b in request.branches if b.weight != 0))
-        sampling = request.sampling
+        scored = None if request.prompt_logprobs is None else request.branches[0]
+        request = replace(request, branches=tuple(b for b in request.branches if b.weight or b is scored))
+        sampling, prompter, weights = request.sampling, self._prompter, [b.weight for b in request.branches]
         try:
-            if self._prompter:
-                prompts = self._prompter.fit(request)
-                detokenizer = Detokenizer(self._prompter.tokenizer, strip_space=prompts.ends_in_word)
+            if prompter:
+                tokenizer = prompter.tokenizer
+                raw = request.raw and fit_raw(request, tokenizer, prompter.context_length)
+                prompts = raw or prompter.fit(request)
+                detokenizer = Detokenizer(
+                    tokenizer, after=prompts.continued, strip_space=prompts.ends_in_word
+                )
             else:
                 prompts, detokenizer = Prompts(max_tokens=sampling.max_tokens or sys.maxsize), None
-            sampler = Sampler([b.weight for b in request.branches], sampling, choice=request.choice)
+            repeated = prompts.tokens[weights.index(max(weights))] if request.raw and prompter else ()
+            sampler = Sampler(
+                weights, sampling, choice=request.choice, logprobs=request.logprobs, repeated=repeated
+            )
             job = Job(
                 id=id, request=request, prompts=prompts.tokens, sampler=sampler, max_tokens=prompts.max_tokens
             )
@@ -58,11 +81,16 @@ class Runner:
             return
 
         stop_ids, stop_strings = frozenset(sampling.stop_token_ids), sampling.stop
-        if self._prompter and not sampling.ignore_eos:
-            stop_ids |= self._prompter.stop_ids
-            stop_strings += self._prompter.stop_strings
+        if prompter:
+            # A special token has no text, so a stop string that spells one stands for the token.
+            specials = prompter.tokenizer.special_tokens
+            stop_ids |= {specials[text.strip()] for text in stop_strings if text.strip() in specials}
+            if not sampling.ignore_eos:
+                stop_ids |= prompter.stop_ids
+                stop_strings += () if request.raw else prompter.stop_strings
         self._replies[id] = _Reply(job, stop_ids, StopStrings(stop_strings, prompts.opening), detokenizer)
-        self._send("started", id=id, prompt_tokens=[len(p) for p in prompts.tokens], dropped=prompts.dropped)
+        lengths = [len(prompt) for prompt in prompts.tokens]
+        self._send("started", id=id, prompt_tokens=lengths, dropped=prompts.dropped, cut=prompts.cut)
 
     def preview(self, id: int, request: Request) -> None:
         try:
@@ -93,20 +121,27 @@ class Runner:
             for reply in list(self._replies.values()):
                 self._end(reply, "error", **details)
 
-    def _advance(self, reply: _Reply, output: Token | str | Exception | None) -> None:
+    def _advance(self, reply: _Reply, output: Token | ScoredPrompt | str | Ended | Exception) -> None:
         if isinstance(output, Exception):
             self._end(reply, "error", **describe_error(output))
-        elif output is None or (isinstance(output, Token) and output.id in reply.stop_ids):
+        elif isinstance(output, Ended):
+            self._end(reply, "done", reason=output.reason)
+        elif isinstance(output, Token) and output.id in reply.stop_ids:
             self._end(reply, "done", reason="stop")
         elif isinstance(output, Token):
-            assert reply.detokenizer
-            self._emit(reply, reply.detokenizer.push(output.id), int(output.id))
+            assert reply.detokenizer and self._spelling
+            text = reply.detokenizer.push(output.id)
+            details = {} if output.logprob is None else {"scored": self._spelling.token(output, text)}
+            self._emit(reply, text, token=int(output.id), **details)
+        elif isinstance(output, ScoredPrompt):
+            assert self._spelling
+            self._send("scored", id=reply.job.id, prompt=self._spelling.prompt(output))
         else:
-            self._emit(reply, output, None)
+            self._emit(reply, output, token=None)
 
-    def _emit(self, reply: _Reply, text: str, token: int | None) -> None:
+    def _emit(self, reply: _Reply, text: str, **details: object) -> None:
         reply.tokens += 1
-        self._send("delta", id=reply.job.id, text=reply.stop_strings.push(text), token=token)
+        self._send("delta", id=reply.job.id, text=reply.stop_strings.push(text), **details)
         if reply.stop_strings.found:
             self._end(reply, "done", reason="stop")
         elif reply.tokens >= reply.job.max_tokens:

@@ -53,9 +53,9 @@ class Slots:
 def _best_match(slots: Sequence[Slot], prompt: Sequence[int]) -> tuple[Slot, int]:
     """The slot that shares most with the prompt; among equals, the one with least else to lose."""
     reusable = prompt[:-1]
-    matches = ((slot, _common_length(slot.tokens, reusable)) for slot in slots)
+    matches = ((slot, common_length(slot.tokens, reusable)) for slot in slots)
     return max(matches, key=lambda match: (match[1], -len(match[0].tokens)))
 
 
-def _common_length(a: Sequence[int], b: Sequence[int]) -> int:
+def common_length(a: Sequence[int], b: Sequence[int]) -> int:
     return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))

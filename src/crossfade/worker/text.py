@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from crossfade.sdk import Tokenizer
 
 _INCOMPLETE = "\ufffd"
+_LONGEST_CHARACTER = 4
 
 
 class Detokenizer:
     """Decodes a short window, since a token's text can depend on its neighbours."""
 
-    def __init__(self, tokenizer: Tokenizer, *, strip_space: bool = False) -> None:
+    def __init__(self, tokenizer: Tokenizer, *, after: Sequence[int] = (), strip_space: bool = False) -> None:
+        """`after` is the text that this one continues."""
         self._tokenizer = tokenizer
         self._strip_space = strip_space
-        self._context: list[int] = []
+        self._context = list(after[-_LONGEST_CHARACTER:])
         self._pending: list[int] = []
-        self._sent = 0
+        self._sent = len(tokenizer.decode(self._context).rstrip(_INCOMPLETE)) if after else 0
 
     def push(self, token: int) -> str:
         self._pending.append(token)

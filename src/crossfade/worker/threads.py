@@ -5,14 +5,20 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 
 from crossfade.sdk import Job, TextGenerator
 from crossfade.sdk import _checks as check
 
-#: A piece of text, a failure, or None for the end of the reply.
-Output = str | Exception | None
-
 _POLL_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Ended:
+    reason: str
+
+
+Output = str | Ended | Exception
 
 
 class ThreadEngine:
@@ -35,27 +41,26 @@ class ThreadEngine:
         self._cancelled.pop(job).set()
 
     def _run(self, job: Job, cancelled: threading.Event) -> None:
-        def hand_over(output: Output) -> bool:
+        def hand_over(output: Output) -> None:
             while not cancelled.is_set():
                 with suppress(queue.Full):
                     self._outputs.put((job, output), timeout=_POLL_SECONDS)
-                    return True
-            return False
+                    return
 
         if cancelled.is_set():
             return
         try:
-            pieces = self._generator.generate(job.request)
+            pieces = iter(self._generator.generate(job.request))
             try:
-                for piece in pieces:
-                    if not hand_over(check.text("What generate() yields", piece)):
-                        return
+                while not cancelled.is_set():
+                    if piece := check.text("What generate() yields", next(pieces)):
+                        hand_over(piece)
             finally:
                 if close := getattr(pieces, "close", None):
                     close()
+        except StopIteration as end:
+            hand_over(Ended("length" if end.value == "length" else "stop"))
         except Exception as error:
             hand_over(error)
         except SystemExit as exit:
             hand_over(RuntimeError(f"the plugin called sys.exit({exit.code!r})"))
-        else:
-            hand_over(None)

@@ -1,0 +1,66 @@
+"""From a raw request to each branch's tokens: no template, and special tokens are parsed."""
+
+from collections.abc import Sequence
+
+from crossfade.sdk import Request, Tokenizer, UserError
+from crossfade.sdk.request import Raw
+from crossfade.worker.prompts import Prompts
+
+
+def fit_raw(request: Request, tokenizer: Tokenizer, context: int) -> Prompts:
+    raw, limit = request.raw, request.sampling.max_tokens
+    assert raw
+    size = tokenizer.vocabulary_size or 0
+    if unknown := [token for token in raw.tokens if not 0 <= token < size]:
+        raise UserError(f"The prompt has token {unknown[0]}, which this model lacks.", param="prompt")
+    longest = _longest_prompt(raw, context, limit)
+    start = list(tokenizer.start_token_ids) if raw.add_start else []
+
+    def fitted(tokens: Sequence[int], name: str) -> list[int]:
+        if len(tokens) <= longest:
+            return list(tokens)
+        if raw.cut == "end":
+            return list(tokens[:longest])
+        if raw.cut == "start":
+            kept = start if len(start) < longest and list(tokens[: len(start)]) == start else []
+            return [*kept, *tokens[len(kept) - longest :]]
+        raise UserError(
+            f"{name} is too long: it takes {len(tokens):,} tokens, and the model's context holds "
+            f"{context:,}, the reply included. Shorten it, or choose a model with a longer context.",
+            code="context_length_exceeded",
+            param=name,
+        )
+
+    whole = raw.tokens or _encode(tokenizer, request.history[-1].content, start)
+    prompt = fitted(whole, "prompt")
+
+    def branch(text: str | None) -> list[int]:
+        if text is None:
+            return prompt
+        return fitted(_encode(tokenizer, text, start), "negative_prompt") if text else prompt[-1:]
+
+    tokens = [branch(each.system) for each in request.branches]
+    room = min(context, raw.max_length or context) - max(map(len, tokens))
+    return Prompts(
+        max_tokens=min(limit or room, room), tokens=tokens, cut=len(whole) - len(prompt), continued=tokens[0]
+    )
+
+
+def _longest_prompt(raw: Raw, context: int, limit: int | None) -> int:
+    if raw.cut is None:
+        return context - 1
+    longest = context - min(limit or context // 4, context * 3 // 4)
+    if raw.max_length:
+        longest = min(longest, raw.max_length - (limit or raw.max_length // 4))
+    return max(longest, 1)
+
+
+def _encode(tokenizer: Tokenizer, text: str, start: list[int]) -> list[int]:
+    tokens = list(tokenizer.encode(text))
+    if tokens[: len(start)] != start:
+        tokens = start + tokens
+    # A model can't go on from nothing, so an empty prompt is the start of a document.
+    tokens = tokens or list(tokenizer.encode(tokenizer.bos_token or tokenizer.eos_token))
+    if not tokens:
+        raise UserError("prompt is empty, and this model has no token to start from.", param="prompt")
+    return tokens
