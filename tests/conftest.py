@@ -2,6 +2,7 @@ import hypothesis
 import pytest
 from support import ENGINES, PLUGINS, Server
 
+from crossfade.backends.downloads.fetch import Wanted, fetch
 from crossfade.chat.service import Service
 from crossfade.sdk import UserError
 
@@ -56,10 +57,8 @@ def server(tmp_path_factory):
 
 
 def on_disk(name):
-    from crossfade.plugins.hf.hub import fetch
-
     try:
-        fetch(name, None, lambda *_: None, weights=True)
+        fetch(Wanted("model", name), lambda *_, **__: None)
     except UserError as error:
         pytest.skip(str(error))
     return name

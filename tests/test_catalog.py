@@ -11,7 +11,7 @@ HEAD = "api: 1\nname: Test\n"
 
 @pytest.fixture
 def catalog(tmp_path):
-    return Catalog([BUNDLED / "plugins", tmp_path / "plugins"], tmp_path / "models")
+    return Catalog([BUNDLED / "plugins", tmp_path / "plugins"], tmp_path)
 
 
 def test_a_dropped_folder_is_found_without_running_its_code(catalog, tmp_path):
@@ -35,7 +35,7 @@ def test_a_dropped_folder_is_found_without_running_its_code(catalog, tmp_path):
         (HEAD + "models: [{name: x}]", "`models.0.id` is missing"),
         (HEAD + "supports: [heat]", "'heat'"),
         (HEAD + "requires: ['a b c']", "not a pip requirement"),
-        (HEAD + "requires: [no-such-package>=1]", 'pip install "no-such-package>=1"'),
+        (HEAD + "requires: [no-such-package>=1]", "crossfade plugin install bad"),
         (HEAD + "options: {size: {type: integer, default: big}}", "size must be a whole number"),
         (HEAD + "models: [{id: x, options: {size: 1}}]", "no load option 'size'"),
     ],
@@ -49,7 +49,7 @@ def test_a_bad_manifest_is_explained_and_harms_no_other_plugin(catalog, tmp_path
 
 
 def test_a_path_picks_its_plugin_from_the_files(catalog, tmp_path):
-    write_plugin(tmp_path / "plugins/gguf", manifest=HEAD + "files: ['*.gguf']")
+    write_plugin(tmp_path / "plugins/gguf", manifest=HEAD + "files: ['*.gguf']\nclaims: ['tiny*.gguf']")
     (folder := tmp_path / "models/tuned").mkdir(parents=True)
     (folder / "model.safetensors").touch()
     (file := tmp_path / "models/Tiny.GGUF").touch()

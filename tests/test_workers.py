@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -21,7 +22,11 @@ async def text(service, model, script, mix=None, **options):
 
 
 def workers():
-    return [child for child in psutil.Process().children() if "crossfade.worker" in child.cmdline()]
+    found = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            found += [child] if "crossfade.worker" in child.cmdline() else []
+    return found
 
 
 @pytest.mark.parametrize("script", ["ok 🦊", "龘和鱻", "None {0} {} %s %(a)s ${7*7}", "a\r\n\u2028b\0"])
@@ -150,14 +155,16 @@ async def test_unloading_ends_the_process_and_so_frees_its_memory(service):
         await text(service, model, "hi")
         [process] = workers()
         seen.add(process)
+        service.models.unload(OWNER, model)
+        await until(lambda: not workers())
     await service.models.close()
     assert len(seen) == 6
     assert not any(process.is_running() for process in seen)
 
 
-async def test_a_reply_outlives_a_change_of_model(service):
+async def test_a_reply_outlives_a_change_of_options(service):
     model = service.models.resolve(OWNER, "scripted:slow")
     async with service.models.generate(model, [Message("user", "all of this")], order()) as reply:
-        assert await text(service, "pieces:bars", "other") == "other"
+        assert await text(service, "scripted:slow", "other", delay=0) == "other"
         assert "".join([piece async for piece in reply]) == "all of this"
     await until(lambda: len(workers()) == 1)

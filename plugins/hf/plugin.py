@@ -15,7 +15,6 @@ from crossfade.sdk import LogitsModel, ModelSpec, UserError
 
 from .devices import cache_size, choose_device, choose_dtype
 from .fused import fuse_layers
-from .hub import fetch
 from .kernels import tune_linear_layers
 from .packed import PackedModel
 from .serial import SerialModel
@@ -28,10 +27,10 @@ def load(model: ModelSpec) -> LogitsModel:
     device = choose_device(options["device"])
     trusted = options["trust_remote_code"]
 
-    folder = fetch(model.id, options["revision"], model.progress, weights=True)
+    folder = model.folder(revision=options["revision"])
     tokenizer_folder = folder
     if options["tokenizer"]:
-        tokenizer_folder = fetch(options["tokenizer"], None, model.progress, weights=False)
+        tokenizer_folder = model.folder(options["tokenizer"], weights=False)
 
     model.progress("Reading the weights")
     network = _read(

@@ -3,6 +3,7 @@ name: Transformers
 description: Any causal language model from huggingface.co or a folder, on CUDA, MPS or the CPU.
 requires: [torch>=2.13, "transformers>=5.27,<6", accelerate, psutil]
 hub: true
+claims: ["*"]
 files: ["*/*.safetensors", "*/pytorch_model*.bin"]
 options:
   dtype:

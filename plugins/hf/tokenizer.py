@@ -21,6 +21,9 @@ class HfTokenizer(Tokenizer):
         self.chat_template = template.get("default") if isinstance(template, dict) else template
         self.bos_token = inner.bos_token or ""
         self.eos_token = inner.eos_token or ""
+        self.vocabulary_size = min(len(inner), network.get_input_embeddings().num_embeddings)
+        if inner.bos_token_id is not None and inner.encode("a")[:1] == [inner.bos_token_id]:
+            self.start_token_ids = [inner.bos_token_id]
         configured = network.generation_config.eos_token_id
         ends = [inner.eos_token_id, *(configured if isinstance(configured, list) else [configured])]
         self.eos_token_ids = {token for token in ends if token is not None}

@@ -1,44 +1,22 @@
-"""The plugins and models on offer. Folders are read on every call, so a new one needs no restart."""
+"""The models on offer, and which plugin a name, a path or a URL is for."""
 
 import difflib
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatch
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
-
+from crossfade.backends.downloads import disk
 from crossfade.backends.hardware import Hardware
-from crossfade.backends.manifest import Manifest, ModelEntry, read_manifest
+from crossfade.backends.manifest import ModelEntry
+from crossfade.backends.plugin import Plugin, PluginFolders, children
+from crossfade.backends.remembered import RememberedFile
 from crossfade.sdk import UserError
 
-_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 # Two letters at least, so that a Windows drive is not taken for a plugin.
 _PLUGIN_ID = re.compile(r"[\w.-]{2,}")
-
-
-@dataclass(frozen=True)
-class Plugin:
-    id: str
-    folder: Path
-    manifest: Manifest | None
-    #: Why it can't be used, with the fix.
-    problem: str | None = None
-
-    def reads(self, path: Path) -> bool:
-        """Whether the path is one of its model files, or for a pattern like `*/config.json`, a folder."""
-        for pattern in self.manifest.files if self.manifest else ():
-            own, _, inner = pattern.lower().partition("/")
-            if fnmatch(path.name.lower(), own):
-                if not inner and path.is_file():
-                    return True
-                if inner and any(fnmatch(child.name.lower(), inner) for child in _children(path)):
-                    return True
-        return False
 
 
 @dataclass(frozen=True)
@@ -46,34 +24,48 @@ class Model:
     """All that a worker needs in order to load it."""
 
     plugin: Plugin
-    name: str
+    entry: ModelEntry
     options: Mapping[str, Any]
+    download_folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.entry.id
 
     @property
     def id(self) -> str:
         return f"{self.plugin.id}:{self.name}"
 
+    def same_as(self, other: "Model") -> bool:
+        return (self.plugin, self.name, self.options) == (other.plugin, other.name, other.options)
+
 
 class Catalog:
-    def __init__(self, plugin_folders: Sequence[Path], model_folder: Path) -> None:
-        """Where two plugins have one ID, the one in the later folder wins."""
-        self._plugin_folders = plugin_folders
-        self._model_folder = model_folder
+    def __init__(self, plugin_folders: Sequence[Path], home: Path) -> None:
+        self.folders = PluginFolders(plugin_folders, home / "environments")
+        self.remembered = RememberedFile(home / "models.json")
+        self.download_folder = home / "downloads"
+        self._model_folder = home / "models"
 
     def plugins(self) -> dict[str, Plugin]:
-        folders = {
-            folder.name: folder
-            for parent in self._plugin_folders
-            for folder in _children(parent)
-            if os.path.exists(folder / "plugin.yaml") or os.path.exists(folder / "plugin.py")  # noqa: PTH110
-        }
-        return {name: _read_plugin(folder) for name, folder in folders.items()}
+        return self.folders.read()
 
     def models(self, plugin: Plugin) -> list[ModelEntry]:
+        """Its own list, then local files, then what has been loaded or found before."""
         if not plugin.manifest:
             return []
-        local = filter(plugin.reads, _children(self._model_folder))
-        return [*plugin.manifest.models, *(ModelEntry(id=str(path), name=path.name) for path in local)]
+        remembered = self.remembered.read()
+        local = filter(plugin.reads, children(self._model_folder))
+        used = (id.partition(":")[2] for id in remembered.options if id.startswith(f"{plugin.id}:"))
+        entries: dict[str, ModelEntry] = {}
+        for entry in (
+            *plugin.manifest.models,
+            *(ModelEntry(id=str(path), name=path.name) for path in local),
+            *(ModelEntry(id=id) for id in (*used, *remembered.offered.get(plugin.id, ()))),
+        ):
+            if not Path(entry.id).is_absolute() or _local(entry.id):
+                entries.setdefault(entry.id, entry)
+        return list(entries.values())
 
     def listed(self) -> dict[str, ModelEntry]:
         """Every usable plugin's models, by their full ID."""
@@ -81,8 +73,10 @@ class Catalog:
         return {f"{plugin.id}:{entry.id}": entry for plugin in usable for entry in self.models(plugin)}
 
     def default(self, hardware: Hardware) -> str:
-        """The largest model that is offered as a default for such hardware."""
+        """The model that was used last, else the largest that is offered as a default for such hardware."""
         listed = self.listed()
+        if (last := self.remembered.read().last) and last in listed:
+            return last
         suited = [id for id, entry in listed.items() if any(map(hardware.meets, entry.default_on))]
         if not suited:
             raise UserError(
@@ -91,42 +85,78 @@ class Catalog:
         return max(suited, key=lambda id: listed[id].size_gb or 0)
 
     def resolve(self, id: str, options: Mapping[str, object] | None = None) -> Model:
-        """From `plugin:name`, a listed name, a path or a hub name."""
+        """From `plugin:name`, a listed name, a path, a hub name or a URL. An empty option is its default."""
         plugins = self.plugins()
-        id = id.strip()
+        id = id.strip().strip('"')  # Windows copies a path with quotes.
         prefix, colon, name = id.partition(":")
         if colon and prefix in plugins:
-            candidates = [plugins[prefix]]
-        elif colon and _PLUGIN_ID.fullmatch(prefix):
+            candidates = [_usable(plugins[prefix])]
+        elif colon and _PLUGIN_ID.fullmatch(prefix) and not disk.is_url(id):
             raise _not_found(f"There is no backend {prefix!r}. The backends are: {', '.join(plugins)}.")
         else:
-            candidates, name = [plugin for plugin in plugins.values() if not plugin.problem], id
-        if len(candidates) == 1 and candidates[0].problem:
-            raise _not_found(f"The backend {prefix!r} can't be used: {candidates[0].problem}")
+            candidates, name = [plugin for plugin in plugins.values() if plugin.manifest], id
 
-        plugin, entry = self._find(name, candidates)
-        assert plugin.manifest
-        given = {key: value for key, value in (options or {}).items() if value not in (None, "")}
-        return Model(plugin, entry.id, plugin.manifest.parse_options({**entry.options, **given}))
+        name, revision = disk.from_hub_page(name)
+        plugin, entry = self.find(name, candidates)
+        manifest = _usable(plugin).manifest
+        assert manifest
+        chosen = self.remembered.read().options.get(f"{plugin.id}:{entry.id}", {})
+        given = {
+            **manifest.still_valid(chosen),
+            **({"revision": revision} if revision else {}),
+            **(options or {}),
+        }
+        given = {key: value for key, value in given.items() if value not in (None, "")}
+        return Model(plugin, entry, manifest.parse_options({**entry.options, **given}), self.download_folder)
 
-    def _find(self, name: str, plugins: Sequence[Plugin]) -> tuple[Plugin, ModelEntry]:
-        listed = [(plugin, entry) for plugin in plugins for entry in self.models(plugin)]
-        for plugin, entry in listed:
-            if name and name in (entry.id, entry.name):
-                return plugin, entry
-        # Unlike Path's, these don't raise on an overlong name or an unknown user.
-        if name and os.path.exists(expanded := os.path.expanduser(name)):  # noqa: PTH110, PTH111
-            path = Path(expanded).absolute()
-            for plugin in plugins:
-                if plugin.reads(path):
-                    return plugin, ModelEntry(id=str(path))
-            patterns = ", ".join(p for plugin in plugins if plugin.manifest for p in plugin.manifest.files)
-            raise _not_found(f"No backend reads {name}. Models are recognised by: {patterns or 'name only'}.")
-        for plugin in plugins:
-            if plugin.manifest and plugin.manifest.hub and _HUB_NAME.fullmatch(name):
-                return plugin, ModelEntry(id=name)
-        hint = did_you_mean(name, (entry.id for _, entry in listed)) or "See `crossfade plugin list`."
-        raise _not_found(f"There is no model or file named {name!r}. {hint}")
+    def find(self, name: str, plugins: Sequence[Plugin]) -> tuple[Plugin, ModelEntry]:
+        every = [(plugin, entry) for plugin in plugins for entry in self.models(plugin)]
+        listed = [(plugin, entry) for plugin, entry in every if name and name in (entry.id, entry.name)]
+        # A hub name, a path or a URL goes by what it is, whoever lists it.
+        is_label = listed and not re.search(r"[/\\]", name)
+        unlisted = [] if is_label else _takers(name, plugins)
+        if not (listed or unlisted):
+            if _local(name):
+                patterns = dict.fromkeys(p for one in plugins if one.manifest for p in one.manifest.files)
+                known_by = ", ".join(patterns) or "name only"
+                raise _not_found(f"No backend reads {name}. Models are recognised by: {known_by}.")
+            hint = did_you_mean(name, (entry.id for _, entry in every)) or "See `crossfade plugin list`."
+            raise _not_found(f"There is no model or file named {name!r}. {hint}")
+        return max([*listed, *unlisted], key=lambda pair: (pair[0].claim_on(pair[1].id), not pair[0].problem))
+
+
+def _takers(name: str, plugins: Sequence[Plugin]) -> list[tuple[Plugin, ModelEntry]]:
+    if path := _local(name):
+        return [(plugin, ModelEntry(id=str(path))) for plugin in plugins if plugin.reads(path)]
+    takers = []
+    if disk.is_url(name) or disk.HUB_FILE.fullmatch(name):
+        takers = [plugin for plugin in plugins if plugin.reads_file_named(disk.file_name(name))]
+    if disk.is_url(name):
+        takers = takers or [p for p in plugins if p.manifest and p.manifest.takes_urls and p.claim_on(name)]
+    elif disk.HUB_NAME.fullmatch(name):
+        # For a plugin that reads single files, it is a repository to choose one from.
+        chosen = len(plugins) == 1
+        takers = [
+            plugin
+            for plugin in plugins
+            if (manifest := plugin.manifest)
+            and (
+                manifest.hub or (manifest.file_patterns and "/" in name and (chosen or plugin.claim_on(name)))
+            )
+        ]
+    return [(plugin, ModelEntry(id=name)) for plugin in takers]
+
+
+def _local(name: str) -> Path | None:
+    # Unlike Path's, these don't raise on an overlong name or an unknown user.
+    expanded = os.path.expanduser(name) if "\0" not in name else ""  # noqa: PTH111
+    return Path(expanded).absolute() if os.path.exists(expanded) else None  # noqa: PTH110
+
+
+def _usable(plugin: Plugin) -> Plugin:
+    if plugin.problem:
+        raise _not_found(f"The backend {plugin.id!r} can't be used: {plugin.problem}")
+    return plugin
 
 
 def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
@@ -137,29 +167,3 @@ def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
 
 def _not_found(message: str) -> UserError:
     return UserError(message, code="model_not_found", param="model")
-
-
-def _children(folder: Path) -> list[Path]:
-    try:
-        return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    except OSError:
-        return []
-
-
-def _read_plugin(folder: Path) -> Plugin:
-    try:
-        manifest = read_manifest(folder)
-    except UserError as error:
-        return Plugin(folder.name, folder, None, str(error))
-    missing = " ".join(f'"{text}"' for text in manifest.requires if not _is_satisfied(Requirement(text)))
-    problem = f"It needs packages that are not installed. Run: pip install {missing}" if missing else None
-    return Plugin(folder.name, folder, manifest, problem)
-
-
-def _is_satisfied(requirement: Requirement) -> bool:
-    if requirement.marker and not requirement.marker.evaluate():
-        return True
-    try:
-        return requirement.specifier.contains(metadata.version(requirement.name), prereleases=True)
-    except metadata.PackageNotFoundError:
-        return False

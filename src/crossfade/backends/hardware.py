@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from importlib import metadata
+from pathlib import Path
 
 import psutil
 
@@ -26,7 +27,7 @@ class Hardware:
             cores = min(cores, len(os.sched_getaffinity(0)))
         if sys.platform == "darwin" and platform.machine() == "arm64":
             return cls(cores, memory, memory / 2)  # The GPU shares it with everything else.
-        return cls(cores, memory, _nvidia_memory_gb() if _cuda_is_usable() else 0)
+        return cls(cores, memory, _nvidia_memory_gb("free") if _cuda_is_usable() else 0)
 
     def meets(self, needs: Needs) -> bool:
         return (
@@ -36,9 +37,32 @@ class Hardware:
         )
 
 
+@dataclass(frozen=True)
+class Memory:
+    """Where models go: the GPUs' memory if there are any, else the machine's."""
+
+    total_gb: float
+    free_gb: float
+    on_gpu: bool = False
+
+    @classmethod
+    def detect(cls) -> "Memory":
+        if total := _nvidia_memory_gb("total"):
+            return cls(total, _nvidia_memory_gb("free"), on_gpu=True)
+        memory = psutil.virtual_memory()
+        return cls(memory.total / 1e9, memory.available / 1e9)
+
+    def needed_for(self, size_gb: float, *, is_folder: bool) -> float:
+        """An estimate, with the cache and the engine. Most CPUs run a folder's 16-bit weights in 32 bits."""
+        widened = is_folder and not self.on_gpu and platform.machine() != "arm64"
+        return size_gb * (2 if widened else 1) * 1.15 + 0.6
+
+
+def has_gpu() -> bool:
+    return _nvidia_memory_gb("total") > 0 or Path("/dev/kfd").exists()  # The second is ROCm's.
+
+
 def _cuda_is_usable() -> bool:
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return False
     try:
         build = metadata.version("torch").partition("+")[2]
     except metadata.PackageNotFoundError:
@@ -47,8 +71,10 @@ def _cuda_is_usable() -> bool:
     return build.startswith("cu") or (not build and sys.platform == "linux")
 
 
-def _nvidia_memory_gb() -> float:
-    query = ["nvidia-smi", "--query-gpu=memory.free", "--format=csv,noheader,nounits"]
+def _nvidia_memory_gb(which: str) -> float:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return 0
+    query = ["nvidia-smi", f"--query-gpu=memory.{which}", "--format=csv,noheader,nounits"]
     try:
         mebibytes = subprocess.run(query, capture_output=True, text=True, timeout=5, check=True).stdout
         return sum(map(float, mebibytes.split())) * 2**20 / 1e9

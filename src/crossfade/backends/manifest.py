@@ -1,17 +1,20 @@
 """What a plugin's folder declares in plugin.yaml and models.yaml."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from packaging.requirements import Requirement
 from pydantic import AfterValidator, Field, FiniteFloat, TypeAdapter, ValidationError, model_validator
 
+from crossfade.backends.old_lists import modernized
 from crossfade.backends.yaml_file import Record, read_yaml, validate
 from crossfade.sdk import UserError
 from crossfade.sdk._wire import SAMPLING_SETTINGS
 
 API_VERSION = 1
+_MAX_LIST_BYTES = 8 * 2**20
 
 _TYPES: Mapping[str, tuple[TypeAdapter[Any], str]] = {
     "text": (TypeAdapter(str), "text"),
@@ -71,6 +74,8 @@ class ModelEntry(Record):
     name: str = ""
     description: str = ""
     size_gb: float | None = None
+    url: str | None = Field(None, pattern="^https?://")
+    sha256: str | None = Field(None, pattern="^[0-9a-fA-F]{64}$")
     options: dict[str, Any] = Field(default_factory=dict)
     default_on: tuple[Needs, ...] = ()
 
@@ -90,8 +95,8 @@ def _requirement(text: str) -> str:
 
 
 def _setting(name: str) -> str:
-    if name not in SAMPLING_SETTINGS:
-        raise ValueError(f"must be one of {', '.join(SAMPLING_SETTINGS)}, not {name!r}")
+    if name not in (known := (*SAMPLING_SETTINGS, "raw")):
+        raise ValueError(f"must be one of {', '.join(known)}, not {name!r}")
     return name
 
 
@@ -107,6 +112,8 @@ class Manifest(_ModelList):
     supports: tuple[Annotated[str, AfterValidator(_setting)], ...] = ()
     files: tuple[str, ...] = ()
     hub: bool = False
+    claims: tuple[str, ...] = ()
+    gpu: bool = False
     options: dict[str, Option] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -118,6 +125,23 @@ class Manifest(_ModelList):
     @property
     def all_options(self) -> dict[str, Option]:
         return {**self.options, "chat_template": _CHAT_TEMPLATE}
+
+    @property
+    def file_patterns(self) -> list[str]:
+        """Those that are for single files."""
+        return [pattern.lower() for pattern in self.files if "/" not in pattern]
+
+    @property
+    def takes_urls(self) -> bool:
+        return any("://" in pattern for pattern in self.claims)
+
+    def still_valid(self, remembered: Mapping[str, object]) -> dict[str, object]:
+        """A plugin's options may have changed since these were chosen."""
+        valid = {}
+        for name, value in remembered.items():
+            with suppress(UserError):
+                valid[name] = self.parse_options({name: value})[name]
+        return valid
 
     def parse_options(self, given: Mapping[str, object]) -> dict[str, Any]:
         known = self.all_options
@@ -132,7 +156,11 @@ def read_manifest(folder: Path) -> Manifest:
     if not (folder / "plugin.py").is_file():
         raise UserError(f"{folder}: plugin.py is missing.")
     if (path := folder / "models.yaml").is_file():
-        data = read_yaml(path)
+        data = read_yaml(path, _MAX_LIST_BYTES)
+        try:
+            data = modernized(data) if isinstance(data, list) else data
+        except ValueError as error:
+            raise UserError(f"{path}: {error}.") from None
         listed = validate(_ModelList, data if isinstance(data, dict) else {"models": data}, path).models
         models = [entry.model_dump() for entry in manifest.models + listed]
         manifest = validate(Manifest, {**manifest.model_dump(), "models": models}, path)

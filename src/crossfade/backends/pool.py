@@ -1,59 +1,99 @@
-"""Which model is in use. Others stay loaded only for as long as a request holds them."""
+"""The loaded models. Those that were used longest ago give way when a new one needs their memory."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from crossfade.backends.catalog import Model
+from crossfade.backends.hardware import Memory
 from crossfade.backends.worker import Worker
+
+#: Also a bound on what plugins take that say nothing of their size.
+MOST_LOADED = 4
 
 
 class Pool:
-    def __init__(self, logs: Path) -> None:
-        self._logs = logs
-        self._workers: list[Worker] = []
+    def __init__(self, logs: Path, settled: Callable[[Worker], None]) -> None:
+        """`settled` is told when a load has ended, well or not."""
+        self._logs, self._settled = logs, settled
+        self._workers: list[Worker] = []  # Used longest ago first.
         self._holds: Counter[Worker] = Counter()
-        self._last_loaded: Model | None = None
-        #: The worker of the model that was asked for last, whatever became of it.
-        self.latest: Worker | None = None
+        self._retiring: set[Worker] = set()
+        self._reserved: dict[Worker, float] = {}
+        self._reserving = asyncio.Lock()
 
     @property
-    def current(self) -> Model | None:
-        """What a request that names no model uses. After a failed load, the last model that worked."""
-        if self.latest is None:
-            return None
-        failed = self.latest.state == "ended" and self.latest.supports is None
-        return (self._last_loaded if failed else None) or self.latest.model
+    def loaded(self) -> Sequence[Worker]:
+        """Those that are loading too."""
+        return [w for w in self._workers if w.state != "ended" and w not in self._retiring]
 
-    def load(self, model: Model) -> Worker:
-        if self.latest and self.latest.supports is not None:
-            self._last_loaded = self.latest.model
-        self._workers = [worker for worker in self._workers if not worker.is_gone]
-        self.latest = next((w for w in self._workers if w.model == model and w.state != "ended"), None)
-        self._unload_unused()
-        if self.latest is None:
-            self.latest = Worker(model, self._logs, after=[w for w in self._workers if w.state == "ended"])
-            self._workers.append(self.latest)
-        return self.latest
+    def worker_of(self, id: str) -> Worker | None:
+        """The newest, whatever became of it."""
+        return next(
+            (w for w in reversed(self._workers) if w.model.id == id and w not in self._retiring), None
+        )
+
+    def load(self, model: Model, *, afresh: bool = False) -> Worker:
+        worker = self.worker_of(model.id)
+        if worker and worker.state != "ended" and worker.model.same_as(model) and not afresh:
+            self._workers.remove(worker)
+        else:
+            surplus = self._idle()[: max(0, len(self.loaded) + 1 - MOST_LOADED)]
+            for old in [worker] if worker and worker.state != "ended" else surplus:
+                self._retire(old)
+            # An ended worker is kept, for its error, until its model is tried again.
+            self._workers = [w for w in self._workers if not (w.is_gone and w.model.id == model.id)]
+            self._retiring &= set(self._workers)
+            worker = Worker(model, self._logs, reserve=self._reserve, settled=self._settled)
+        self._workers.append(worker)
+        return worker
 
     @contextmanager
     def hold(self, model: Model) -> Iterator[Worker]:
+        """It stays loaded for the block, unless the owner unloads it."""
         worker = self.load(model)
         self._holds[worker] += 1
         try:
             yield worker
         finally:
             self._holds -= Counter([worker])
-            self._unload_unused()
+            if worker in self._retiring:
+                self._retire(worker)
+
+    def unload(self, id: str) -> None:
+        for worker in self._workers:
+            if worker.model.id == id:
+                self._retiring.add(worker)
+                worker.unload()
 
     async def close(self) -> None:
         for worker in self._workers:
             worker.unload()
-        for worker in self._workers:
+        await self._departures()
+
+    def _retire(self, worker: Worker) -> None:
+        """Its replies may finish first."""
+        self._retiring.add(worker)
+        if not self._holds[worker]:
+            worker.unload()
+
+    def _idle(self) -> list[Worker]:
+        return [worker for worker in self.loaded if worker.state == "ready" and not self._holds[worker]]
+
+    async def _departures(self) -> None:
+        for worker in [worker for worker in self._workers if worker.state == "ended"]:
             await worker.gone()
 
-    def _unload_unused(self) -> None:
-        for worker in self._workers:
-            if worker is not self.latest and not self._holds[worker] and worker.state != "ended":
-                worker.unload()
+    async def _reserve(self, worker: Worker, size_gb: float, is_folder: bool) -> None:
+        """A model that does not fit even then is tried all the same, since its need is an estimate."""
+        async with self._reserving:
+            while True:
+                await self._departures()
+                memory = await asyncio.to_thread(Memory.detect)
+                self._reserved = {w: gb for w, gb in self._reserved.items() if w.state == "loading"}
+                self._reserved[worker] = memory.needed_for(size_gb, is_folder=is_folder)
+                if sum(self._reserved.values()) <= memory.free_gb or not (idle := self._idle()):
+                    return
+                self._retire(idle[0])

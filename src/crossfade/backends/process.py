@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,18 +23,17 @@ class Process:
         self._process = process
 
     @classmethod
-    async def start(cls, log: Path) -> "Process":
+    async def start(cls, command: Sequence[str], environment: Mapping[str, str], log: Path) -> "Process":
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as output:
             if output.tell() > _MAX_LOG_BYTES:
                 output.truncate(0)
             process = await asyncio.create_subprocess_exec(
-                # -P keeps the working folder off the import path.
-                *(sys.executable, "-P", "-u", "-m", "crossfade.worker"),
+                *command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=output,
-                env={**os.environ, "PYTHONUTF8": "1"},
+                env=environment,
                 limit=_MAX_LINE_BYTES,
                 # Its own group, so that Ctrl+C reaches the server alone, which then saves and ends it.
                 start_new_session=True,
@@ -57,6 +56,13 @@ class Process:
             # Anything else was printed as Python started, or cut short by a crash.
             if line.startswith(b'{"event"') and line.endswith(b"\n"):
                 yield json.loads(line)
+
+    async def log_stacks(self) -> None:
+        """Has it write to its log where each of its threads is."""
+        if sys.platform != "win32":
+            with suppress(OSError):
+                os.kill(self._process.pid, signal.SIGUSR1)
+            await asyncio.sleep(0.2)
 
     def kill(self) -> None:
         with suppress(OSError, psutil.Error):

@@ -4,19 +4,26 @@ import asyncio
 import itertools
 import re
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
 from crossfade.backends.catalog import Model
+from crossfade.backends.downloads.disk import size_gb
+from crossfade.backends.launch import load_command, python_for
 from crossfade.backends.process import Process
 from crossfade.sdk import Request, UserError
 from crossfade.sdk._wire import Line
 
-#: A worker that says nothing for this long after a Stop is taken to hang.
+#: A worker is taken to hang if it says nothing for this long: after a Stop, during a reply, or as it loads.
 HANG_SECONDS = 60.0
+SILENT_REPLY_SECONDS = 300.0
+SILENT_LOAD_SECONDS = 1800.0
+
+#: Gets the worker, its weights' size in GB, and whether they are a folder. Returns when there is room.
+Reserve = Callable[["Worker", float, bool], Awaitable[None]]
 
 
 class WorkerError(Exception):
@@ -32,7 +39,8 @@ class Exchange:
 
     def __init__(self) -> None:
         self.events: asyncio.Queue[Line | Exception] = asyncio.Queue()
-        self.cancelled_at: float | None = None
+        self.asked_at = time.monotonic()
+        self.patience = SILENT_REPLY_SECONDS
 
     async def next(self) -> Line:
         event = await self.events.get()
@@ -42,8 +50,15 @@ class Exchange:
 
 
 class Worker:
-    def __init__(self, model: Model, logs: Path, after: Sequence["Worker"] = ()) -> None:
-        """Starts loading once the workers in `after` have given their memory back."""
+    def __init__(
+        self,
+        model: Model,
+        logs: Path,
+        module: str = "crossfade.worker",
+        *,
+        reserve: Reserve | None = None,
+        settled: Callable[["Worker"], None] = lambda _: None,
+    ) -> None:
         self.model = model
         self.state: Literal["loading", "ready", "ended"] = "loading"
         self.progress: tuple[str, float | None] = ("Starting", None)
@@ -52,13 +67,16 @@ class Worker:
         self.supports: frozenset[str] | None = None
         #: Why it ended.
         self.error: Exception | None = None
-        self._log = logs / (re.sub(r"[^\w.-]+", "-", model.id)[-120:] + ".log")
+        #: Further models that its plugin has found.
+        self.offered: list[str] = []
+        self.log = log_of(model.id, logs)
+        self._reserve, self._on_settled = reserve, settled
         self._process: Process | None = None
         self._exchanges: dict[int, Exchange] = {}
         self._ids = itertools.count()
-        self._heard_at = 0.0
+        self._heard_at = time.monotonic()
         self._settled = asyncio.Event()
-        self._life = asyncio.create_task(self._live(after))
+        self._life = asyncio.create_task(self._live(module))
 
     async def ready(self) -> frozenset[str]:
         """Waits for the load, and gives the settings that the model honours."""
@@ -69,18 +87,18 @@ class Worker:
         return self.supports
 
     @asynccontextmanager
-    async def exchange(self, op: str, request: Request) -> AsyncIterator[Exchange]:
+    async def exchange(self, op: str, request: Request, **details: object) -> AsyncIterator[Exchange]:
         """Leaving the block early cancels the request."""
         await self.ready()
         assert self._process
         id, exchange = next(self._ids), Exchange()
         self._exchanges[id] = exchange
-        self._process.send(op, id=id, request=asdict(request))
+        self._process.send(op, id=id, request=asdict(request), **details)
         try:
             yield exchange
         finally:
             if id in self._exchanges:
-                exchange.cancelled_at = time.monotonic()
+                exchange.asked_at, exchange.patience = time.monotonic(), HANG_SECONDS
                 self._process.send("cancel", id=id)
 
     def unload(self) -> None:
@@ -92,26 +110,41 @@ class Worker:
         await asyncio.shield(self._life)
 
     @property
+    def silent_seconds(self) -> float:
+        return time.monotonic() - self._heard_at
+
+    @property
+    def news(self) -> tuple[str, float | None]:
+        """The load's progress, which says so when it may be stuck."""
+        message, fraction = self.progress
+        if self.silent_seconds > HANG_SECONDS:
+            message += f" (no news for {self.silent_seconds // 60:.0f} min: it may be stuck)"
+        return message, fraction
+
+    @property
     def is_gone(self) -> bool:
         return self._life.done()
 
-    async def _live(self, after: Sequence["Worker"]) -> None:
-        for predecessor in after:
-            await predecessor.gone()
+    async def _live(self, module: str) -> None:
+        manifest, entry = self.model.plugin.manifest, self.model.entry
+        # The others tell their size once they have their files.
+        if self._reserve and entry.size_gb and manifest and not (manifest.hub or manifest.files or entry.url):
+            await self._reserve(self, entry.size_gb, False)
         try:
-            process = self._process = await Process.start(self._log)
+            process = self._process = await Process.start(*python_for(self.model.plugin, module), self.log)
         except OSError as error:
             self._end(self._fault(f"could not start its worker: {error}."))
             return
         watchdog = asyncio.create_task(self._watch(process))
         try:
             if self.state == "loading":
-                plugin, name, options = self.model.plugin, self.model.name, self.model.options
-                supports = plugin.manifest.supports if plugin.manifest else ()
-                process.send(
-                    "load", folder=str(plugin.folder), model=name, options=options, supports=supports
-                )
+                self._heard_at = time.monotonic()
+                process.send("load", **load_command(self.model), shares_memory=bool(self._reserve))
                 async for event in process.lines():
+                    if event["event"] == "reserve" and self._reserve and not self.error:
+                        weights = Path(event["path"])
+                        await self._reserve(self, size_gb(weights), weights.is_dir())
+                        process.send("proceed")
                     self._dispatch(event)
         finally:
             watchdog.cancel()
@@ -121,23 +154,34 @@ class Worker:
     async def _watch(self, process: Process) -> None:
         while not (process.exited or self.error):
             await asyncio.sleep(0.25)
-            stops = [e.cancelled_at for e in self._exchanges.values() if e.cancelled_at is not None]
-            if stops and time.monotonic() - max(min(stops), self._heard_at) > HANG_SECONDS:
+            if self._hangs():
+                await process.log_stacks()
                 self._end(self._fault("stopped answering. It is loaded again for the next message."))
         # Also after an exit, since a child that it forked may be holding the pipe open.
         process.kill()
 
+    def _hangs(self) -> bool:
+        if self.state == "loading":
+            return self.silent_seconds > SILENT_LOAD_SECONDS
+        now = time.monotonic()
+        return any(
+            min(self.silent_seconds, now - exchange.asked_at) > exchange.patience
+            for exchange in self._exchanges.values()
+        )
+
     def _dispatch(self, event: Line) -> None:
         self._heard_at = time.monotonic()
         kind = event["event"]
-        if self.state == "ended":
+        if self.state == "ended" or kind in ("alive", "reserve"):
             return
         if kind == "progress":
             self.progress = (event["message"], event["fraction"])
+        elif kind == "offer":
+            self.offered += map(str, event["ids"])
         elif kind == "ready":
             self.context_length, self.supports = event["context_length"], frozenset(event["supports"])
             self.state = "ready"
-            self._settled.set()
+            self._settle()
         elif "id" not in event:
             self._end(self._reported(event, "failed to load"))
         elif exchange := self._exchanges.get(event["id"]):
@@ -147,10 +191,15 @@ class Worker:
             if kind in ("done", "error"):
                 del self._exchanges[event["id"]]
 
+    def _settle(self) -> None:
+        if not self._settled.is_set():
+            self._settled.set()
+            self._on_settled(self)
+
     def _end(self, error: Exception) -> None:
         if self.state != "ended":
             self.state, self.error = "ended", error
-            self._settled.set()
+            self._settle()
             while self._exchanges:
                 self._exchanges.popitem()[1].events.put_nowait(error)
 
@@ -160,4 +209,8 @@ class Worker:
         return self._fault(f"{verb}: {event['message']}")
 
     def _fault(self, what: str) -> WorkerError:
-        return WorkerError(f"{self.model.id} {what}", self._log)
+        return WorkerError(f"{self.model.id} {what}", self.log)
+
+
+def log_of(name: str, logs: Path) -> Path:
+    return logs / (re.sub(r"[^\w.-]+", "-", name)[-120:] + ".log")

@@ -47,10 +47,10 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_yaml(path: Path) -> object:
+def read_yaml(path: Path, limit: int = MAX_BYTES) -> object:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UserError(f"{path}: the file is larger than 1 MiB.")
+        if path.stat().st_size > limit:
+            raise UserError(f"{path}: the file is larger than {limit // 2**20} MiB.")
         return yaml.load(read_text(path), _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""

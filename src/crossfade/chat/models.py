@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from crossfade.backends.catalog import Catalog, Model, Plugin, did_you_mean
+from crossfade.backends.catalog import Catalog, Model, did_you_mean
 from crossfade.backends.hardware import Hardware
 from crossfade.backends.manifest import ModelEntry
+from crossfade.backends.plugin import Plugin
 from crossfade.backends.pool import Pool
+from crossfade.backends.remembered import Remembered
 from crossfade.backends.worker import Worker, WorkerError
 from crossfade.chat.generation import Generation
 from crossfade.chat.orders import Order
@@ -19,9 +21,9 @@ from crossfade.sdk import Message, Request, UserError
 
 @dataclass(frozen=True)
 class ModelStatus:
-    """How the model that was asked for last is doing."""
+    """An idle model is loaded by its next message."""
 
-    state: Literal["none", "loading", "ready", "failed"]
+    state: Literal["none", "idle", "loading", "ready", "failed"]
     model: str | None = None
     #: What the load is doing, or why it failed.
     message: str = ""
@@ -33,7 +35,11 @@ class ModelStatus:
 class Models:
     def __init__(self, catalog: Catalog, logs: Path) -> None:
         self._catalog = catalog
-        self._pool = Pool(logs)
+        self._pool = Pool(logs, self._settled)
+        #: The model that was chosen last. Unlike `current`, it may have failed to load.
+        self.latest: Model | None = None
+        self._fallback: Model | None = None
+        self._to_remember: set[Worker] = set()
 
     def backends(self, visitor: Visitor) -> list[tuple[Plugin, list[ModelEntry]]]:
         visitor.require_owner("list backends")
@@ -41,28 +47,30 @@ class Models:
 
     def listed(self, visitor: Visitor) -> list[str]:
         """The IDs that the visitor may name, the current model first."""
-        current = [self._pool.current.id] if self._pool.current else []
-        return list(dict.fromkeys([*current, *self._catalog.listed()])) if visitor.is_owner else current
+        at_hand = [model.id for model in self._at_hand()]
+        return list(dict.fromkeys([*at_hand, *(self._catalog.listed() if visitor.is_owner else ())]))
 
     @property
     def current(self) -> Model | None:
-        return self._pool.current
+        """What a request that names no model uses. After a failed load, the last model that worked."""
+        worker = self.latest and self._pool.worker_of(self.latest.id)
+        failed = worker and worker.state == "ended" and worker.supports is None
+        return (self._fallback if failed else None) or self.latest
 
-    @property
-    def latest(self) -> Model | None:
-        """The model that was asked for last. Unlike `current`, it may have failed to load."""
-        return self._pool.latest.model if self._pool.latest else None
+    def worker_of(self, visitor: Visitor, id: str) -> Worker | None:
+        visitor.require_owner("see how models are doing")
+        return self._pool.worker_of(id)
 
     def resolve(self, visitor: Visitor, id: str | None, options: Mapping[str, object] | None = None) -> Model:
-        """Any model, by name or path. None is the default for this hardware."""
+        """Any model, by name or path. None is the one used last, or else the default for this hardware."""
         visitor.require_owner("load a model")
         return self._catalog.resolve(self._catalog.default(Hardware.detect()) if id is None else id, options)
 
     def choose(self, visitor: Visitor, id: str | None) -> Model:
-        """The current model, or a listed one: a request alone never starts the download of just anything."""
-        current = self._pool.current
-        if current and (not id or id in (current.id, current.name)):
-            return current
+        """A loaded model, or a listed one: a request alone never starts the download of just anything."""
+        for model in self._at_hand():
+            if not id or id in (model.id, model.name):
+                return model
         listed = self.listed(visitor)
         if id and not any(id in (full, full.partition(":")[2]) for full in listed):
             hint = did_you_mean(id, listed) or "GET /v1/models lists those that are."
@@ -71,20 +79,60 @@ class Models:
             )
         return self.resolve(visitor, id or None)
 
-    def load(self, visitor: Visitor, model: Model) -> Worker:
-        """Starts the load; `status` follows it."""
-        visitor.require_owner("load a model")
-        return self._pool.load(model)
+    def select(self, visitor: Visitor, id: str) -> bool:
+        """Makes a model that has worked before the current one, without loading it. False if it can't be."""
+        if not visitor.is_owner or not (
+            self._pool.worker_of(id) or id in self._catalog.remembered.read().options
+        ):
+            return False
+        try:
+            self._make_latest(self.choose(visitor, id))
+        except UserError:
+            return False
+        return True
 
-    def status(self, visitor: Visitor) -> ModelStatus:
-        worker = self._pool.latest
-        if worker is None:
+    def load(self, visitor: Visitor, model: Model, *, afresh: bool = False, remember: bool = False) -> Worker:
+        """Starts the load; `status` follows it. With `remember`, the next start loads it too."""
+        visitor.require_owner("load a model")
+        self._make_latest(model)
+        worker = self._pool.load(model, afresh=afresh)
+        if remember:
+            self._to_remember.add(worker)
+            if worker.state == "ready":
+                self._settled(worker)
+        return worker
+
+    def reload(self, visitor: Visitor, id: str, options: Mapping[str, object]) -> Worker:
+        """With the plugin's code as it is now, and with load options that are kept for this model."""
+        model = self.resolve(visitor, id, options)
+        assert model.plugin.manifest
+        usual = model.plugin.manifest.parse_options(model.entry.options)
+        chosen = {name: value for name, value in model.options.items() if value != usual[name]}
+        self._catalog.remembered.update(lambda kept: kept.options.update({model.id: chosen}))
+        return self.load(visitor, model, afresh=True, remember=True)
+
+    def unload(self, visitor: Visitor, id: str) -> None:
+        """Also cancels a load, with its download. Another loaded model, if there is one, becomes current."""
+        visitor.require_owner("unload a model")
+        self._pool.unload(id)
+        if self.latest and self.latest.id == id:
+            ready = [worker.model for worker in self._pool.loaded if worker.state == "ready"]
+            self.latest = ready[-1] if ready else self.latest
+
+    def is_loaded(self, model: Model) -> bool:
+        return any(worker.model.id == model.id for worker in self._pool.loaded)
+
+    def status(self, visitor: Visitor, model: str | None = None) -> ModelStatus:
+        """Of the model with this ID, or of the one that was chosen last."""
+        if not (model := model or (self.latest and self.latest.id) or None):
             return ModelStatus("none")
-        model = worker.model.id
+        if not (worker := self._pool.worker_of(model)):
+            return ModelStatus("idle", model)
         if worker.error:
             return ModelStatus("failed", model, explain(worker.error, visitor, loading=True))
         if worker.state == "loading":
-            return ModelStatus("loading", model, *worker.progress)
+            message, fraction = worker.news
+            return ModelStatus("loading", model, message if visitor.is_owner else "Loading", fraction)
         return ModelStatus("ready", model, context_length=worker.context_length, supports=worker.supports)
 
     @asynccontextmanager
@@ -95,6 +143,8 @@ class Models:
         for last_try in (False, True):
             with self._pool.hold(model) as worker:
                 was_ready = worker.state == "ready"
+                if not was_ready:
+                    self._make_latest(model)
                 recipe, notices = order.recipe(model.id, await worker.ready())
                 async with worker.exchange("generate", recipe.request(history, choice)) as exchange:
                     generation = Generation(exchange, recipe, notices)
@@ -117,7 +167,7 @@ class Models:
         return (await self._ask("count", Request(history=(Message("user", text),)))).get("tokens")
 
     async def _ask(self, op: str, request: Request) -> dict[str, Any]:
-        worker = self._pool.latest
+        worker = self.current and self._pool.worker_of(self.current.id)
         if worker is None or worker.state != "ready":
             return {}
         async with worker.exchange(op, request) as exchange:
@@ -127,6 +177,32 @@ class Models:
 
     async def close(self) -> None:
         await self._pool.close()
+
+    def _at_hand(self) -> list[Model]:
+        return [
+            *filter(None, [self.current]),
+            *(w.model for w in reversed(self._pool.loaded) if w.state == "ready"),
+        ]
+
+    def _make_latest(self, model: Model) -> None:
+        worker = self.latest and self._pool.worker_of(self.latest.id)
+        if worker and worker.supports is not None:
+            self._fallback = self.latest
+        self.latest = model
+
+    def _settled(self, worker: Worker) -> None:
+        model = worker.model
+
+        def note(kept: Remembered) -> None:
+            if worker.offered:
+                offered = [*kept.offered.get(model.plugin.id, ()), *worker.offered]
+                kept.offered[model.plugin.id] = list(dict.fromkeys(offered))
+            if worker.state == "ready" and worker in self._to_remember:
+                kept.options.setdefault(model.id, {})
+                kept.last = model.id
+
+        self._catalog.remembered.update(note)
+        self._to_remember.discard(worker)
 
 
 def explain(error: Exception, visitor: Visitor, *, loading: bool = False) -> str:

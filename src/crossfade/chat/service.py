@@ -8,6 +8,8 @@ from crossfade import BUNDLED
 from crossfade.backends.catalog import Catalog
 from crossfade.chat.archive import Archive
 from crossfade.chat.chats import Chats
+from crossfade.chat.installs import Installs
+from crossfade.chat.inventory import Inventory
 from crossfade.chat.models import Models
 from crossfade.chat.persona_library import PersonaLibrary
 from crossfade.chat.personas import Personas
@@ -19,19 +21,21 @@ class Service:
     """Use it from one event loop. Every call takes the visitor, and checks their rights itself."""
 
     def __init__(self, home: Path, plugin_folders: Sequence[Path] = ()) -> None:
-        self._home = home
-        catalog = Catalog([BUNDLED / "plugins", home / "plugins", *plugin_folders], home / "models")
+        self.home = home
+        catalog = Catalog([BUNDLED / "plugins", home / "plugins", *plugin_folders], home)
         self.models = Models(catalog, home / "logs")
+        self.installs = Installs(catalog, home / "logs")
+        self.inventory = Inventory(catalog, home / "logs")
         self.persona_library = PersonaLibrary(BUNDLED / "personalities", home)
 
     @cached_property
     def chats(self) -> Chats:
         """Opens the database, which commands that store nothing never need."""
-        return Chats(Store(self._home / "crossfade.db"), self.models)
+        return Chats(Store(self.home / "crossfade.db"), self.models)
 
     @cached_property
     def archive(self) -> Archive:
-        return Archive(self._home / "crossfade.db")
+        return Archive(self.home / "crossfade.db")
 
     def personas(self, visitor: Visitor) -> Personas:
         return self.persona_library.personas(visitor)
@@ -40,6 +44,7 @@ class Service:
         """Saves the replies under way as far as they got, and unloads the models."""
         if "chats" in vars(self):
             await self.chats.cut_off_all()
+        await self.installs.close()
         await self.models.close()
 
     async def __aenter__(self) -> "Service":

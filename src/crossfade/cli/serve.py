@@ -26,10 +26,10 @@ async def run(args: argparse.Namespace, service: Service) -> None:
     model = chosen_model(args, service)
     with listen(args.host, args.port) as socket:
         service.chats.recent(OWNER, 1)  # A database that won't open stops the start, not the first message.
-        problems = (plugin.problem for plugin, _ in service.models.backends(OWNER))
+        problems = (plugin.problem for plugin, _ in service.models.backends(OWNER) if not plugin.manifest)
         for problem in filter(None, (*problems, *service.personas(OWNER).problems)):
             note(f"Skipped {problem}")
-        worker = service.models.load(OWNER, model)
+        worker = service.models.load(OWNER, model, remember=True)
 
         # In a thread, so that the worker starts meanwhile. Gradio takes seconds to import.
         await asyncio.to_thread(__import__, "crossfade.ui")

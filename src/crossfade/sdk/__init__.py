@@ -2,7 +2,7 @@
 
 from crossfade.sdk.errors import UserError
 from crossfade.sdk.kinds import Engine, Job, LogitsModel, Row, TextGenerator, Tokenizer
-from crossfade.sdk.request import Branch, Message, Request, Sampling
+from crossfade.sdk.request import Branch, Message, Raw, Request, Sampling
 from crossfade.sdk.sampler import Sampler, Token
 from crossfade.sdk.spec import ModelSpec
 
@@ -13,6 +13,7 @@ __all__ = [
     "LogitsModel",
     "Message",
     "ModelSpec",
+    "Raw",
     "Request",
     "Row",
     "Sampler",

@@ -1,5 +1,6 @@
 """What a plugin's `load` is given."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,9 @@ class Host:
     def fetch(self, **wanted: object) -> Path:
         raise UserError(f"{wanted['name']} is not on this disk, and only Crossfade's worker can download it.")
 
+    def reserve(self, weights: Path) -> None:
+        """Returns once other models have made room for these."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
@@ -32,18 +36,21 @@ class ModelSpec:
 
     def file(self) -> Path:
         """The model's one file. If need be it is downloaded, from its `url` or as `owner/repository/file`."""
-        if (path := Path(self.id).expanduser()).is_file():
-            return path
-        return self._host.fetch(kind="file", name=self.id)
+        if not os.path.isfile(path := Path(self.id).expanduser()):  # noqa: PTH113
+            path = self._host.fetch(kind="file", name=self.id)
+        self._host.reserve(path)
+        return path
 
     def folder(self, name: str | None = None, *, revision: str | None = None, weights: bool = True) -> Path:
         """The model's folder, or that of `name`. Of a hub repository, only what is needed is downloaded."""
         name = name or self.id
-        if (path := Path(name).expanduser()).is_dir():
-            if revision:
-                raise UserError(f"{name} is a folder, so it has no revision {revision!r}.")
-            return path
-        return self._host.fetch(kind="model" if weights else "tokenizer", name=name, revision=revision)
+        if not (path := Path(name).expanduser()).is_dir():
+            path = self._host.fetch(kind="model" if weights else "tokenizer", name=name, revision=revision)
+        elif revision:
+            raise UserError(f"{name} is a folder, so it has no revision {revision!r}.")
+        if weights:
+            self._host.reserve(path)
+        return path
 
     def offer(self, ids: Iterable[str]) -> None:
         """Adds models to the plugin's list that only a load can find, such as those of a server."""

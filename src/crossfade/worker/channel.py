@@ -1,5 +1,6 @@
 """The worker's end of the pipe to the server."""
 
+import faulthandler
 import json
 import os
 import queue
@@ -19,6 +20,9 @@ class Channel:
         self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
+        faulthandler.enable()
+        if sys.platform != "win32":
+            faulthandler.register(signal.SIGUSR1)
         self._writing = threading.Lock()
         self._commands: queue.SimpleQueue[Line] = queue.SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()

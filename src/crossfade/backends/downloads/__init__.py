@@ -1,0 +1,1 @@
+"""Gets models' files onto the disk, for every plugin."""

@@ -1,0 +1,126 @@
+"""From what a plugin asks for to a path, with every failure in words."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+from huggingface_hub import constants
+
+from crossfade.backends.downloads import disk
+from crossfade.sdk import UserError
+
+Send = Callable[..., None]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    kind: Literal["model", "tokenizer", "file"]
+    name: str
+    revision: str | None = None
+    url: str | None = None
+    sha256: str | None = None
+    #: The plugin's, for choosing among a repository's files.
+    patterns: Sequence[str] = ()
+    #: Where a file from outside the hub goes.
+    folder: str = ""
+
+    def on_disk(self) -> Path | None:
+        if self.kind == "file":
+            return disk.find_file(self.name, self.url, Path(self.folder))
+        return disk.find_folder(self.name, self.revision, weights=self.kind == "model")
+
+
+def fetch(wanted: Wanted, send: Send) -> Path:
+    """What is on the disk needs no network, nor the half second that its libraries take to import."""
+    if path := wanted.on_disk():
+        return path
+    import httpx2
+
+    try:
+        return _download(wanted, send)
+    except (OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise _explained(error, wanted) from None
+
+
+def _download(wanted: Wanted, send: Send) -> Path:
+    from crossfade.backends.downloads import hub, transfer
+
+    def progress(message: str, fraction: float | None) -> None:
+        send("progress", message=message, fraction=fraction)
+
+    progress("Starting the download", None)
+    if wanted.kind != "file":
+        files = hub.needed(
+            wanted.name, hub.list_files(wanted.name, wanted.revision), weights=wanted.kind == "model"
+        )
+        return hub.download(wanted.name, wanted.revision, files, progress)
+
+    source = disk.from_hub_page(wanted.url or wanted.name)[0]
+    if disk.is_url(source):
+        urls = disk.shards(source)
+        checksum = wanted.sha256 if len(urls) == 1 else None
+        parts = [transfer.part_at(url, disk.place_for(url, Path(wanted.folder)), checksum) for url in urls]
+        transfer.Transfer(parts, progress).run()
+        return parts[0].path
+    if "/" in source and disk.HUB_NAME.fullmatch(source):
+        raise _choose_a_file(source, hub.list_files(source, None), wanted.patterns, send)
+    if not (match := disk.HUB_FILE.fullmatch(source)):
+        raise UserError(f"There is no file {source}, and no address to get it from.", code="model_not_found")
+    files = disk.shards(match[2][1:])
+    return hub.download(match[1], None, files, progress, wanted.sha256) / files[0]
+
+
+def _choose_a_file(repository: str, files: Sequence[str], patterns: Sequence[str], send: Send) -> UserError:
+    readable = (file for file in files if any(fnmatch(file.lower(), pattern) for pattern in patterns))
+    names = [f"{repository}/{file}" for file in readable if disk.shards(file)[0] == file]
+    if not names:
+        return UserError(f"{repository} has no file like {' or '.join(patterns)}.", code="model_not_found")
+    send("offer", ids=names)
+    example = next((name for name in names if "q4_k_m" in name.lower()), names[0])
+    message = (
+        f"{repository} is a repository. Choose one of its files, which are now listed, such as {example}"
+    )
+    return UserError(message, code="model_not_found")
+
+
+def _explained(error: Exception, wanted: Wanted) -> UserError:
+    import httpx2
+    from huggingface_hub import errors
+
+    name, source = wanted.name, disk.from_hub_page(wanted.url or wanted.name)[0]
+    host = urlsplit(source if disk.is_url(source) else constants.ENDPOINT).netloc.rpartition("@")[2]
+    answered = isinstance(error, errors.HfHubHTTPError | httpx2.HTTPStatusError)
+    status = error.response.status_code if answered else None  # type: ignore[attr-defined]
+    if isinstance(error, errors.GatedRepoError):
+        page = f"{constants.ENDPOINT}/{'/'.join(source.split('/')[:2])}"
+        return UserError(
+            f"{name} is gated. Accept its licence at {page}, "
+            "then start Crossfade with your token in HF_TOKEN.",
+            code="model_gated",
+        )
+    if isinstance(error, errors.RevisionNotFoundError):
+        return UserError(f"{name} has no revision {wanted.revision!r}.", code="model_not_found")
+    if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
+        fix = (
+            "Check the address."
+            if disk.is_url(source)
+            else "Check the name; for a private or gated model, set HF_TOKEN."
+        )
+        return UserError(
+            f"The model {name} was not found on {host}, or access to it was refused. {fix}",
+            code="model_not_found",
+        )
+    if status:
+        cause = f"{host} answered {status}. Try again later"
+    elif isinstance(error, errors.OfflineModeIsEnabled):
+        cause = "the network is turned off by HF_HUB_OFFLINE. Unset it, or choose a model that is on disk"
+    elif isinstance(error, httpx2.ReadError | httpx2.ReadTimeout | httpx2.RemoteProtocolError):
+        cause = f"the connection to {host} broke off. Load it again to go on from there"
+    elif isinstance(error, httpx2.HTTPError | errors.LocalEntryNotFoundError):
+        cause = f"{host} can't be reached. Check the network connection, or choose a model that is on disk"
+    else:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+    return UserError(f"Can't download {name}: {cause}.", code="download_failed")

@@ -1,0 +1,53 @@
+"""The two shapes of models.yaml that apps built on ctransformers have used, as our own entries."""
+
+from collections.abc import Iterator
+from typing import Any
+
+# `type` is usually the file's format, and only sometimes the model's architecture.
+_FORMATS = ("", "gguf", "ggml", "bin", "unknown")
+
+
+def modernized(entries: list[Any]) -> list[Any]:
+    converted: dict[str, Any] = {}
+    kept = []
+    for entry in entries:
+        fields = _folded(entry)
+        if "id" not in fields and fields.keys() & {"filename", "variants"}:
+            converted |= {new["id"]: new for new in _converted(fields)}  # Variants are often given twice.
+        else:
+            kept.append(entry)
+    return [*kept, *converted.values()]
+
+
+def _converted(old: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    kind = str(old.get("model_type", old.get("type", ""))).lower()
+    licence = old.get("license") and f"Licence: {old['license']}."
+    description = str(old.get("description", "")).strip()
+    common = {
+        "description": " ".join(filter(None, [description and f"{description.rstrip('.')}.", licence])),
+        "options": {} if kind in _FORMATS else {"model_type": kind},
+    }
+    if "filename" in old:
+        name = str(old["filename"]).strip()
+        server = str(old.get("server", "")).strip()
+        url = server and f"{server.rstrip('/')}/{name}"
+        yield {"id": name, "url": url or None, "sha256": old.get("sha256") or None, **common}
+        return
+    variants = old["variants"] if isinstance(old["variants"], list) else [old["variants"]]
+    for variant in map(_folded, variants):
+        if not (variant.get("name") and old.get("quantizer") and old.get("name")):
+            raise ValueError(
+                f"the entry {old.get('name', '')!r} needs a name, a quantizer and named variants"
+            )
+        size = str(variant.get("size", ""))
+        yield {
+            "id": f"{old['quantizer']}/{old['name']}/{variant['name']}",
+            "name": variant["name"],
+            "size_gb": round(int(size) / 1e9, 2) if size.isdecimal() else None,
+            **common,
+        }
+
+
+def _folded(entry: object) -> dict[str, Any]:
+    pairs = entry.items() if isinstance(entry, dict) else ()
+    return {str(key).lower(): value for key, value in pairs if value is not None}

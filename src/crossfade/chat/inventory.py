@@ -1,0 +1,92 @@
+"""Every model that the owner could load: where it is, how it is doing, and whether it will fit."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from crossfade.backends.catalog import Catalog
+from crossfade.backends.downloads import disk
+from crossfade.backends.hardware import Memory
+from crossfade.backends.manifest import ModelEntry
+from crossfade.backends.plugin import Plugin
+from crossfade.backends.worker import log_of
+from crossfade.chat.visitors import Visitor
+
+_LOG_BYTES = 64 * 1024
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    name: str
+    description: str
+    size_gb: float | None
+    on_disk: bool
+    #: "alone" if others would have to be unloaded for it. None if its size is unknown.
+    fits: Literal["yes", "alone", "no"] | None
+
+
+class Inventory:
+    def __init__(self, catalog: Catalog, logs: Path) -> None:
+        self._catalog, self._logs = catalog, logs
+
+    def read(self, visitor: Visitor) -> tuple[Memory, list[tuple[Plugin, list[Item]]]]:
+        """It walks the disk, so call it in a thread."""
+        visitor.require_owner("list backends")
+        memory, plugins = Memory.detect(), list(self._catalog.plugins().values())
+        cached = list(_in_the_hub_cache(plugins))
+        shelves = []
+        for plugin in plugins:
+            entries = {entry.id: entry for entry in self._catalog.models(plugin)}
+            for name in (name for owner, name in cached if owner is plugin):
+                entries.setdefault(name, ModelEntry(id=name, description="In the Hugging Face cache."))
+            shelves.append((plugin, [self._item(plugin, entry, memory) for entry in entries.values()]))
+        return memory, shelves
+
+    def log(self, visitor: Visitor, id: str) -> str:
+        """The end of a model's output, or for a plugin's ID, of its install's."""
+        visitor.require_owner("read logs")
+        try:
+            with log_of(id, self._logs).open("rb") as file:
+                file.seek(max(0, file.seek(0, 2) - _LOG_BYTES))
+                return file.read().decode(errors="replace")
+        except FileNotFoundError:
+            return ""
+
+    def _item(self, plugin: Plugin, entry: ModelEntry, memory: Memory) -> Item:
+        path = self._path(entry)
+        size = disk.size_gb(path) if path else entry.size_gb
+        fits: Literal["yes", "alone", "no"] | None = None
+        if size:
+            is_folder = path.is_dir() if path else bool(plugin.manifest and plugin.manifest.hub)
+            needed = memory.needed_for(size, is_folder=is_folder)
+            fits = "yes" if needed <= memory.free_gb else "alone" if needed <= memory.total_gb else "no"
+        return Item(
+            f"{plugin.id}:{entry.id}", entry.name or entry.id, entry.description, size, bool(path), fits
+        )
+
+    def _path(self, entry: ModelEntry) -> Path | None:
+        if Path(entry.id).is_absolute():
+            return Path(entry.id)
+        if "/" in entry.id and disk.HUB_NAME.fullmatch(entry.id):
+            return disk.find_folder(entry.id, entry.options.get("revision"), weights=True)
+        return disk.find_file(entry.id, entry.url, self._catalog.download_folder)
+
+
+def _in_the_hub_cache(plugins: Sequence[Plugin]) -> Iterator[tuple[Plugin, str]]:
+    for repository, folder in disk.cached_repositories():
+        if disk.is_language_model(folder):
+            whole = disk.weight_files(folder)
+            found = {repository: [p for p in plugins if whole and p.manifest and p.manifest.hub]}
+        else:
+            files = (file.relative_to(folder).as_posix() for file in sorted(folder.rglob("*")))
+            # Other kinds of model have .bin files too, so a file counts only if a plugin claims it.
+            found = {
+                f"{repository}/{file}": [p for p in plugins if p.reads_file_named(file) and p.claim_on(file)]
+                for file in files
+                if disk.shards(file)[0] == file
+            }
+        for name, readers in found.items():
+            if readers:
+                yield max(readers, key=lambda plugin: plugin.claim_on(name)), name

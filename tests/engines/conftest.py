@@ -1,0 +1,32 @@
+"""Each engine's real library. These run with --all, --gpu or --reference."""
+
+import importlib
+from functools import cache
+
+import pytest
+from harness import prepare
+
+from crossfade.chat.service import Service
+
+
+@pytest.fixture(scope="session")
+def rig_of(pytestconfig):
+    return cache(lambda id: importlib.import_module(f"{id}_rig").rig(pytestconfig.getoption("gpu")))
+
+
+@pytest.fixture(scope="session")
+def open_service(pytestconfig, tmp_path_factory, rig_of):
+    """`open_service(id, monkeypatch)` gives a service, to be entered, on which the plugin is usable."""
+
+    def open_service(id, monkeypatch):
+        home = tmp_path_factory.mktemp(id)
+        prepare(id, rig_of(id), home, monkeypatch, gpu=pytestconfig.getoption("gpu"))
+        return Service(home)
+
+    return open_service
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "engines":
+            item.add_marker(pytest.mark.timeout(2400))  # The first test of an engine builds it.
