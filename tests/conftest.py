@@ -24,8 +24,9 @@ def pytest_ignore_collect(collection_path, config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("all"):
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    for marker, option in (("slow", "all"), ("gpu", "gpu")):
+        if not config.getoption(option):
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
     if not config.getoption("reference"):
         items[:] = [item for item in items if "reference" not in item.fixturenames]
 
@@ -33,8 +34,8 @@ def pytest_collection_modifyitems(config, items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("no_skips"):
-        report.outcome, report.longrepr = "failed", f"Skipped under --no-skips: {report.longrepr}"
+    if report.skipped and any(map(item.config.getoption, ("no_skips", "reference"))):
+        report.outcome, report.longrepr = "failed", f"A skip counts as a failure here: {report.longrepr}"
     return report
 
 

@@ -46,7 +46,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests += 1
         path = self.path.partition("?")[0].removeprefix("/api/models")
         _, owner, name, *rest = path.split("/", 5)
-        revision = rest[1] if rest else "main"
+        revision = rest[1] if len(rest) > 1 else "main"
         if owner == "plain" and name in FILES:
             self.send_file(FILES[name], {})
         elif name not in ("open", "gated"):
@@ -54,7 +54,13 @@ class Handler(BaseHTTPRequestHandler):
         elif revision not in COMMITS:
             self.answer(404, {"X-Error-Code": "RevisionNotFound"})
         elif self.path.startswith("/api/"):
-            body = json.dumps({"id": name, "siblings": [{"rfilename": file} for file in FILES]}).encode()
+            branches = [
+                {"name": branch, "ref": branch, "targetCommit": commit} for branch, commit in COMMITS.items()
+            ]
+            facts = {"id": name, "siblings": [{"rfilename": file} for file in FILES]}
+            body = json.dumps(
+                {"branches": branches, "tags": [], "converts": []} if rest == ["refs"] else facts
+            ).encode()
             self.answer(200, {}, len(body))
             self.wfile.write(body)
         elif name == "gated" and self.headers["Authorization"] != "Bearer hf_secret":

@@ -59,7 +59,7 @@ def test_a_half_fetched_model_is_finished(hub):
 
 def test_a_revision(hub):
     assert get("test/open", revision="v2").name == COMMITS["v2"]
-    with pytest.raises(UserError, match="no revision 'v3'"):
+    with pytest.raises(UserError, match=r"no revision 'v3'.* one of: v2\."):
         get("test/open", revision="v3")
 
 
@@ -103,7 +103,7 @@ def test_a_wrong_checksum_leaves_nothing(hub, tmp_path):
     wanted = {"url": f"{hub.url}/plain/tiny.gguf", "folder": tmp_path / "downloads"}
     with pytest.raises(UserError, match="checksum"):
         get("tiny", "file", sha256="0" * 64, **wanted)
-    assert not [path for path in (tmp_path / "downloads").rglob("tiny*")]
+    assert not list((tmp_path / "downloads").rglob("tiny*"))
     path = get("tiny", "file", sha256=hashlib.sha256(WEIGHTS).hexdigest().upper(), **wanted)
     assert (path.name, path.read_bytes()) == ("tiny.gguf", WEIGHTS)
 
@@ -133,7 +133,7 @@ def test_an_address_does_not_decide_where_its_file_goes(tmp_path, name):
 async def test_a_cancelled_load_resumes_its_download(hub, service, tmp_path):
     code = "from crossfade.sdk import *\ndef load(model):\n    size = model.file().stat().st_size\n"
     code += "    return type('G', (TextGenerator,), {'generate': lambda *_: iter([str(size)])})()"
-    manifest = f"api: 1\nname: Test\nmodels: [{{id: one, url: '{hub.url}/plain/tiny.gguf'}}]"
+    manifest = f"api: 1\nname: Test\nsupports: [temperature]\nmodels: [{{id: one, url: '{hub.url}/plain/tiny.gguf'}}]"
     write_plugin(tmp_path / "home/plugins/sizer", code, manifest)
     hub.stalls = True
     worker = service.models.load(OWNER, service.models.resolve(OWNER, "sizer:one"))

@@ -33,6 +33,7 @@ def git_url(tmp_path):
     return f"git+{ROOT.as_uri()}"
 
 
+@pytest.mark.slow
 @pytest.mark.model
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_the_installed_command_serves_a_chat_from_any_folder(tmp_path, source, smol):

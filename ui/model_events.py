@@ -51,8 +51,7 @@ class ModelEvents(Events):
         return handler
 
     async def _apply_options(self, visitor: Visitor, _: Values, data: Any) -> Updates:
-        models = self._service.models
-        models.load(visitor, models.resolve(visitor, str(data["model"]), dict(data["options"])))
+        self._service.models.reload(visitor, str(data["model"]), dict(data["options"]))
         return self._poll()
 
     def _poll(self) -> Updates:

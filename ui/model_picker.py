@@ -6,6 +6,7 @@ import gradio as gr
 
 from crossfade.backends.catalog import Model
 from crossfade.backends.manifest import ModelEntry
+from crossfade.backends.plugin import Plugin
 from crossfade.chat.service import Service
 from crossfade.chat.visitors import Visitor
 from crossfade.sdk import UserError
@@ -30,10 +31,7 @@ class ModelPicker:
             names = {self.backend: current.plugin.id, self.model: short_name(current.id)}
             return {box: gr.update(choices=[n], value=n, interactive=False) for box, n in names.items()}
         backends = self._models.backends(visitor)
-        labels = [
-            (f"{p.manifest.name if p.manifest else p.id}{' (unavailable)' if p.problem else ''}", p.id)
-            for p, _ in backends
-        ]
+        labels = [(f"{p.manifest.name if p.manifest else p.id}{_condition(p)}", p.id) for p, _ in backends]
         entries = next((entries for plugin, entries in backends if plugin.id == current.plugin.id), [])
         if current.name not in (entry.id for entry in entries):
             entries = [ModelEntry(id=current.name), *entries]
@@ -56,11 +54,8 @@ class ModelPicker:
         raise UserError(f"The backend {backend!r} is no longer there.")
 
     def pick_model(self, visitor: Visitor, backend: str, name: str) -> Updates:
-        current, id = self._models.current, f"{backend}:{name}"
         if name:
-            # The current model keeps its load options.
-            same = current if current and current.id == id else None
-            self._models.load(visitor, same or self._models.resolve(visitor, id))
+            self._models.load(visitor, self._models.as_loaded(visitor, f"{backend}:{name}"), remember=True)
         return {}
 
 
@@ -71,6 +66,10 @@ def option_form(visitor: Visitor, model: Model | None) -> dict[str, Any]:
     options = model.plugin.manifest.all_options.items()
     fields = [{**option.model_dump(), "name": name, "value": model.options[name]} for name, option in options]
     return {"model": model.id, "name": short_name(model.id), "fields": fields}
+
+
+def _condition(plugin: Plugin) -> str:
+    return " (not installed)" if plugin.installable else " (unavailable)" if plugin.problem else ""
 
 
 def _choices(entries: list[ModelEntry]) -> list[tuple[str, str]]:

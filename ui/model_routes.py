@@ -1,29 +1,98 @@
 """What the model status and the Models view fetch."""
 
-from typing import Any
+import asyncio
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Body, Request
 
 from crossfade.chat.service import Service
+from crossfade.chat.visitors import Visitor
 
+from .model_picker import option_form
 from .views import short_name
+
+Id = Annotated[str, Body(embed=True)]
 
 
 def model_routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/ui")
+    models = service.models
+
+    def backend_ids(visitor: Visitor) -> list[str]:
+        return [f"{p.id} {p.problem}" for p, _ in models.backends(visitor)] if visitor.is_owner else []
 
     @router.get("/model")
     async def model(request: Request) -> dict[str, Any]:
-        status = service.models.status(request.state.visitor)
+        visitor = request.state.visitor
+        status = models.status(visitor)
         return {
             "id": status.model,
             "state": status.state,
             "name": short_name(status.model or ""),
-            "current": short_name(service.models.current.id if service.models.current else ""),
+            "current": short_name(models.current.id if models.current else ""),
             "message": status.message,
             "fraction": status.fraction,
             "context": status.context_length,
             "guidance": status.supports is None or "guidance" in status.supports,
+            "owner": visitor.is_owner,
+            # When it changes, the pickers are filled again.
+            "choices": hash(frozenset([*models.listed(visitor), *backend_ids(visitor)])),
         }
+
+    @router.get("/models")
+    async def inventory(request: Request) -> dict[str, Any]:
+        visitor = request.state.visitor
+        memory, shelves = await asyncio.to_thread(service.inventory.read, visitor, models.in_use(visitor))
+        backends = []
+        for plugin, items in shelves:
+            install = service.installs.status(visitor, plugin.id)
+            manifest = plugin.manifest
+            backends.append(
+                {
+                    "id": plugin.id,
+                    "name": manifest.name if manifest else plugin.id,
+                    "description": manifest.description if manifest else "",
+                    "problem": None if plugin.installable else plugin.problem,
+                    "installable": plugin.installable,
+                    "install": install and asdict(install),
+                    "models": [
+                        asdict(item) | asdict(models.status(visitor, item.id)) | {"supports": None}
+                        for item in items
+                    ],
+                }
+            )
+        return {
+            "memory": asdict(memory),
+            "current": models.current and models.current.id,
+            "backends": backends,
+        }
+
+    @router.get("/models/log")
+    async def log(request: Request, id: str) -> str:
+        return service.inventory.log(request.state.visitor, id)
+
+    @router.get("/models/options")
+    async def options(request: Request, id: str) -> dict[str, Any]:
+        return option_form(request.state.visitor, models.as_loaded(request.state.visitor, id))
+
+    @router.post("/models/reload", status_code=204)
+    async def reload(
+        request: Request, id: Id, options: Annotated[dict[str, Any] | None, Body()] = None
+    ) -> None:
+        models.reload(request.state.visitor, id, options)
+
+    @router.post("/models/{action}", status_code=204)
+    async def act(request: Request, action: Literal["load", "unload", "install", "cancel"], id: Id) -> None:
+        visitor = request.state.visitor
+        match action:
+            case "load":
+                models.load(visitor, models.as_loaded(visitor, id), remember=True)
+            case "unload":
+                models.unload(visitor, id)
+            case "install":
+                service.installs.start(visitor, id)
+            case "cancel":
+                await service.installs.cancel(visitor, id)
 
     return router

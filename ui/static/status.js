@@ -1,6 +1,6 @@
 // How the model is doing: a bar while it loads, and any failure in words.
 
-import { canvas, getJson, h, publish } from "./dom.js";
+import { canvas, getJson, h, publish, subscribe } from "./dom.js";
 
 const AWAY = { state: "away", message: "Crossfade is not answering. If it was closed, start it again." };
 
@@ -9,24 +9,29 @@ export function mount({ element, watch, trigger }) {
   const bar = h("progress", { "aria-label": "Loading the model" });
   const root = canvas(element, { class: "model-status" });
   const retry = h("button", { class: "quiet", click: () => trigger("retry") });
-  root.append(words, bar, retry);
+  const log = h("button", { class: "quiet", click: () => publish("log", id) }, "Show the log");
+  root.append(words, bar, retry, log);
 
   let timer;
   let known;
+  let id;
 
   async function poll() {
     const status = (await getJson("model")) ?? AWAY;
     const { state, name, message, fraction, context } = status;
     const ready = context ? `Ready · ${context.toLocaleString("en")}-token context` : "Ready";
-    const text = { ready, loading: `${name} · ${message}` }[state] ?? message;
+    const text = { ready, idle: "Loads with your next message", loading: `${name} · ${message}` }[state] ?? message;
     if (words.textContent !== text) words.textContent = text;
     root.dataset.state = state;
+    id = status.id;
+    retry.hidden = log.hidden = !status.owner;
     retry.textContent = status.current === name ? "Load again" : `Back to ${status.current}`;
     if (fraction == null) bar.removeAttribute("value");
     else bar.value = fraction;
 
-    if (state !== "away" && known !== `${status.id} ${state} ${context}`) {
-      known = `${status.id} ${state} ${context}`;
+    const news = `${id} ${state} ${context} ${status.choices}`;
+    if (state !== "away" && known !== news) {
+      known = news;
       publish("model", status);
       trigger("select");
     }
@@ -35,5 +40,6 @@ export function mount({ element, watch, trigger }) {
   }
 
   watch("value", poll);
+  subscribe("models", poll);
   poll();
 }

@@ -127,7 +127,11 @@ class Catalog:
 
 def _takers(name: str, plugins: Sequence[Plugin]) -> list[tuple[Plugin, ModelEntry]]:
     if path := _local(name):
-        return [(plugin, ModelEntry(id=str(path))) for plugin in plugins if plugin.reads(path)]
+        # A plugin that was named gets any file: it can tell what the file is, whatever it is called.
+        named = (
+            len(plugins) == 1 and path.is_file() and plugins[0].manifest and plugins[0].manifest.file_patterns
+        )
+        return [(plugin, ModelEntry(id=str(path))) for plugin in plugins if named or plugin.reads(path)]
     takers = []
     if disk.is_url(name) or disk.HUB_FILE.fullmatch(name):
         takers = [plugin for plugin in plugins if plugin.reads_file_named(disk.file_name(name))]

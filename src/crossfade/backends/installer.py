@@ -58,7 +58,8 @@ class Install:
         await self._call([*uv, *venv, str(self._draft)])
         (listed := self._draft / "requirements.txt").write_text("\n".join(lines), encoding="utf-8")
         self._progress("Choosing the packages")
-        await self._call([*uv, "pip", "install", "--python", str(python_in(self._draft)), "-r", str(listed)])
+        install = ["pip", "install", "--compile-bytecode", "--python", str(python_in(self._draft))]
+        await self._call([*uv, *install, "-r", str(listed)])
         if lacking := missing(requires, self._draft):
             raise self._failure(f"{lacking[0]} is still missing")
 

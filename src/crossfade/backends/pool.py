@@ -29,6 +29,10 @@ class Pool:
         """Those that are loading too."""
         return [w for w in self._workers if w.state != "ended" and w not in self._retiring]
 
+    @property
+    def tried(self) -> list[Model]:
+        return [worker.model for worker in self._workers if worker not in self._retiring]
+
     def worker_of(self, id: str) -> Worker | None:
         """The newest, whatever became of it."""
         return next(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from crossfade.backends.catalog import Catalog
+from crossfade.backends.catalog import Catalog, Model
 from crossfade.backends.downloads import disk
 from crossfade.backends.hardware import Memory
 from crossfade.backends.manifest import ModelEntry
@@ -31,7 +31,9 @@ class Inventory:
     def __init__(self, catalog: Catalog, logs: Path) -> None:
         self._catalog, self._logs = catalog, logs
 
-    def read(self, visitor: Visitor) -> tuple[Memory, list[tuple[Plugin, list[Item]]]]:
+    def read(
+        self, visitor: Visitor, also: Sequence[Model] = ()
+    ) -> tuple[Memory, list[tuple[Plugin, list[Item]]]]:
         """It walks the disk, so call it in a thread."""
         visitor.require_owner("list backends")
         memory, plugins = Memory.detect(), list(self._catalog.plugins().values())
@@ -39,6 +41,7 @@ class Inventory:
         shelves = []
         for plugin in plugins:
             entries = {entry.id: entry for entry in self._catalog.models(plugin)}
+            entries |= {model.name: model.entry for model in also if model.plugin.id == plugin.id}
             for name in (name for owner, name in cached if owner is plugin):
                 entries.setdefault(name, ModelEntry(id=name, description="In the Hugging Face cache."))
             shelves.append((plugin, [self._item(plugin, entry, memory) for entry in entries.values()]))

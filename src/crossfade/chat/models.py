@@ -57,14 +57,18 @@ class Models:
         failed = worker and worker.state == "ended" and worker.supports is None
         return (self._fallback if failed else None) or self.latest
 
-    def worker_of(self, visitor: Visitor, id: str) -> Worker | None:
-        visitor.require_owner("see how models are doing")
-        return self._pool.worker_of(id)
-
     def resolve(self, visitor: Visitor, id: str | None, options: Mapping[str, object] | None = None) -> Model:
         """Any model, by name or path. None is the one used last, or else the default for this hardware."""
         visitor.require_owner("load a model")
         return self._catalog.resolve(self._catalog.default(Hardware.detect()) if id is None else id, options)
+
+    def as_loaded(self, visitor: Visitor, id: str) -> Model:
+        """As `resolve`, but a model that has been tried keeps the options that it was given."""
+        model = self.resolve(visitor, id)
+        worker = self._pool.worker_of(model.id)
+        if not (worker and model.plugin.manifest) or id.startswith("http"):  # An address may name a revision.
+            return model
+        return self.resolve(visitor, model.id, model.plugin.manifest.still_valid(worker.model.options))
 
     def choose(self, visitor: Visitor, id: str | None) -> Model:
         """A loaded model, or a listed one: a request alone never starts the download of just anything."""
@@ -102,8 +106,10 @@ class Models:
                 self._settled(worker)
         return worker
 
-    def reload(self, visitor: Visitor, id: str, options: Mapping[str, object]) -> Worker:
-        """With the plugin's code as it is now, and with load options that are kept for this model."""
+    def reload(self, visitor: Visitor, id: str, options: Mapping[str, object] | None = None) -> Worker:
+        """With the plugin's code as it is now. Options that are given are kept for this model."""
+        if options is None:
+            return self.load(visitor, self.as_loaded(visitor, id), afresh=True, remember=True)
         model = self.resolve(visitor, id, options)
         assert model.plugin.manifest
         usual = model.plugin.manifest.parse_options(model.entry.options)
@@ -118,6 +124,11 @@ class Models:
         if self.latest and self.latest.id == id:
             ready = [worker.model for worker in self._pool.loaded if worker.state == "ready"]
             self.latest = ready[-1] if ready else self.latest
+
+    def in_use(self, visitor: Visitor) -> list[Model]:
+        """Those that are loading, loaded or have failed, whether or not a list has them."""
+        visitor.require_owner("see what is loaded")
+        return self._pool.tried
 
     def is_loaded(self, model: Model) -> bool:
         return any(worker.model.id == model.id for worker in self._pool.loaded)

@@ -90,6 +90,8 @@ def _explained(error: Exception, wanted: Wanted) -> UserError:
     import httpx2
     from huggingface_hub import errors
 
+    from crossfade.backends.downloads.hub import other_branches
+
     name, source = wanted.name, disk.from_hub_page(wanted.url or wanted.name)[0]
     host = urlsplit(source if disk.is_url(source) else constants.ENDPOINT).netloc.rpartition("@")[2]
     answered = isinstance(error, errors.HfHubHTTPError | httpx2.HTTPStatusError)
@@ -102,7 +104,9 @@ def _explained(error: Exception, wanted: Wanted) -> UserError:
             code="model_gated",
         )
     if isinstance(error, errors.RevisionNotFoundError):
-        return UserError(f"{name} has no revision {wanted.revision!r}.", code="model_not_found")
+        return UserError(
+            f"{name} has no revision {wanted.revision!r}.{other_branches(name)}", code="model_not_found"
+        )
     if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
         fix = (
             "Check the address."

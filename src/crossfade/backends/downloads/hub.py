@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
+import httpx2
 import huggingface_hub as hub
 from huggingface_hub.utils import build_hf_headers
 
@@ -21,6 +22,16 @@ def list_files(repository: str, revision: str | None) -> list[str]:
     return sorted(sibling.rfilename for sibling in info.siblings or ())
 
 
+def other_branches(repository: str) -> str:
+    """A sentence, or nothing. Quantized repositories keep each bit rate in a branch."""
+    try:
+        branches = sorted(ref.name for ref in hub.HfApi().list_repo_refs(repository, token=_token()).branches)
+    except (OSError, LookupError, httpx2.HTTPError):
+        return ""
+    names = ", ".join(name for name in branches if name != "main")
+    return names and f" Set the load option revision to one of: {names}."
+
+
 def needed(repository: str, files: Sequence[str], *, weights: bool) -> list[str]:
     top = [file for file in files if "/" not in file]
     small = [file for file in top if any(fnmatch(file, pattern) for pattern in _SMALL_FILES)]
@@ -31,10 +42,8 @@ def needed(repository: str, files: Sequence[str], *, weights: bool) -> list[str]
             return small + shards
     lacks = "config.json with safetensors or PyTorch weights" if weights else "tokenizer"
     gguf = next((file for file in files if file.lower().endswith(".gguf")), None)
-    hint = (
-        f"Name one of its files, such as {repository}/{gguf}" if gguf else "They may be in another revision."
-    )
-    raise UserError(f"{repository} has no {lacks}. {hint}", code="model_not_found")
+    hint = f" Name one of its files, such as {repository}/{gguf}" if gguf else other_branches(repository)
+    raise UserError(f"{repository} has no {lacks}.{hint}", code="model_not_found")
 
 
 def download(

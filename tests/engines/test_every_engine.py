@@ -1,0 +1,124 @@
+"""The same checks on each engine's real library."""
+
+import asyncio
+import json
+import os
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from harness import SMOL, prepare
+from plain import SYSTEMS, Plain
+from support import cli
+
+from crossfade.backends.worker import Worker
+from crossfade.chat.generation import Generation
+from crossfade.chat.orders import Recipe, Voice
+from crossfade.chat.visitors import OWNER
+from crossfade.sdk import Message, Sampling
+
+pytestmark = [pytest.mark.model, pytest.mark.anyio]
+
+SCALES = (-1, 0, 0.5, 1, 2)
+
+
+@pytest.fixture(scope="session")
+def plain(smol):
+    return Plain(smol)
+
+
+@pytest.fixture(scope="session")
+def cases(plain):
+    cases = [plain.case(SYSTEMS[:2], [scale, 1 - scale]) for scale in SCALES]
+    assert len({case["text"] for case in cases}) >= 3
+    return cases
+
+
+@pytest.fixture(scope="module", params=["hf", "exl2", "vllm", "ctrans", "llamacpp"])
+async def engine(request, rig_of, open_service):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        service = open_service(request.param, monkeypatch)
+        monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+        monkeypatch.setenv("FORCED_TOKENS", str(service.home / "forced.json"))
+        engine = Engine(request.param, rig_of(request.param), service)
+        yield engine
+        await engine.unload()
+
+
+class Engine:
+    def __init__(self, id, rig, service):
+        self.id, self.rig, self.home = id, rig, service.home
+        model = service.models.resolve(OWNER, f"{id}:{rig.model}", rig.options)
+        self.worker = Worker(model, self.home / "logs", "forcing_worker")
+
+    async def unload(self):
+        self.worker.unload()
+        await self.worker.gone()
+
+    async def reply(self, case, **settings):
+        voices = [Voice("", *pair) for pair in zip(case["systems"], case["weights"], strict=True)]
+        recipe = Recipe("", voices, Sampling(temperature=0, guard=case["guard"], **settings), logprobs=0)
+        history = [Message(**message) for message in case["messages"]]
+        async with self.worker.exchange("generate", recipe.request(history)) as exchange:
+            reply = Generation(exchange, recipe, [])
+            await reply.started()
+            reply.text = "".join([piece async for piece in reply])
+        return reply
+
+    async def check(self, cases, length, plain):
+        """All at once, as a sweep is."""
+        if self.rig.tolerance:
+            (self.home / "forced.json").write_text(json.dumps([case["tokens"] for case in cases]))
+            asked = [self.reply(case, seed=i, max_tokens=len(case["tokens"])) for i, case in enumerate(cases)]
+        else:
+            asked = [self.reply(case, max_tokens=length) for case in cases]
+        for case, reply in zip(cases, await asyncio.gather(*asked), strict=True):
+            heard = zip(case["prompt_tokens"], case["weights"], strict=True)
+            assert reply.stats.prompt_tokens == [count for count, weight in heard if weight]
+            assert (reply.token_ids, reply.text) == (case["tokens"], case["text"])
+            if self.rig.tolerance:
+                tolerance = self.rig.tolerance * sum(map(abs, case["weights"]))
+                scores = [token["logprob"] for token in reply.logprobs]
+                assert scores == pytest.approx(plain.scores(case), abs=tolerance)
+
+
+async def test_it_equals_the_plain_formula_at_every_scale(engine, cases, plain):
+    await engine.check(cases, 8, plain)
+
+
+async def test_it_equals_the_reference_file(engine, reference, plain):
+    data = json.loads(Path(reference).read_bytes())
+    assert data["model"] == SMOL, "the engines are set up for this model only"
+    await engine.check(data["cases"], data["max_tokens"], plain)
+
+
+@pytest.mark.gpu
+async def test_its_speed_on_real_kernels(engine, cases, capsys):
+    async def rate(scale, together):
+        case, began = cases[SCALES.index(scale)], time.perf_counter()
+        replies = [engine.reply(case, max_tokens=128, ignore_eos=True) for _ in range(together)]
+        assert {reply.stats.tokens for reply in await asyncio.gather(*replies)} == {128}
+        return 128 * together / (time.perf_counter() - began)
+
+    await rate(2, 1)  # Kernels compile on first use.
+    for together in (1, 8):
+        unguided, guided = await rate(1, together), await rate(2, together)
+        with capsys.disabled():
+            print(f"\n{engine.id}, {together} at once: {guided:.0f} tokens/s guided, {unguided:.0f} unguided")
+
+
+async def test_an_unload_ends_every_process_and_so_frees_its_memory(engine):
+    await engine.worker.ready()
+    [worker] = [child for child in psutil.Process().children() if "forcing_worker" in child.cmdline()]
+    processes = [worker, *worker.children(recursive=True)]
+    await engine.unload()
+    _, alive = await asyncio.to_thread(psutil.wait_procs, processes, 30)
+    assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_it_passes_plugin_check(engine, tmp_path, monkeypatch, pytestconfig):
+    prepare(engine.id, engine.rig, tmp_path, monkeypatch, gpu=pytestconfig.getoption("gpu"))
+    options = [part for name, value in engine.rig.options.items() for part in ("--option", f"{name}={value}")]
+    result = cli(tmp_path, "plugin", "check", engine.id, "--model", engine.rig.model, *options)
+    assert result.returncode == 0, result.stdout + result.stderr
