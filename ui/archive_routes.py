@@ -1,9 +1,88 @@
 """Importing and exporting chats in the page."""
 
-from fastapi import APIRouter
+import json
+import re
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from urllib.parse import quote
 
+from fastapi import APIRouter, Request
+from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from crossfade.chat.chat_export.formats import format_named
+from crossfade.chat.chat_import.limits import max_file_bytes
 from crossfade.chat.service import Service
+
+from .uploads import uploaded
+
+_PROGRESS_SECONDS = 0.1
 
 
 def archive_routes(service: Service) -> APIRouter:
-    return APIRouter(prefix="/ui")
+    router = APIRouter(prefix="/ui")
+
+    @router.get("/import")
+    async def limits(request: Request) -> dict[str, int]:
+        """A browser would send a whole file before it heard that the file is too large."""
+        return {"bytes": max_file_bytes(request.state.visitor)}
+
+    @router.post("/import")
+    async def import_file(request: Request) -> StreamingResponse:
+        lines = _import(service, request)
+        return _Begun(await anext(lines), lines, "application/x-ndjson")
+
+    @router.get("/export")
+    async def export(request: Request, format: str = "json", chat: str | None = None) -> StreamingResponse:
+        visitor, media_type = request.state.visitor, format_named(format).media_type
+        title = "" if chat is None else await service.archive.title(visitor, chat)
+        pieces = service.archive.export(visitor, format, chat)
+        response = _Begun(await anext(pieces), pieces, media_type)
+        name = quote(f"{_file_name(title)}.{format}", safe="")
+        response.headers["content-disposition"] = f"attachment; filename*=UTF-8''{name}"
+        return response
+
+    return router
+
+
+async def _import(service: Service, request: Request) -> AsyncGenerator[str, None]:
+    """Lines of progress, then the report. If the tab leaves, the import stops after a whole chat."""
+    visitor, sent_at = request.state.visitor, 0.0
+    async with (
+        uploaded(request, max_file_bytes(visitor)) as (path, name),
+        aclosing(service.archive.import_file(visitor, path, name, service.persona_library)) as steps,
+    ):
+        async for report in steps:
+            if time.monotonic() - sent_at > _PROGRESS_SECONDS:
+                sent_at = time.monotonic()
+                yield json.dumps({"fraction": report.fraction, "chats": report.chats}) + "\n"
+    final = {
+        "done": True,
+        "summary": report.summary if report.chats or not report.problem else "",
+        "notes": report.notes,
+        "problem": report.problem,
+        "personas": bool(report.personas),
+    }
+    yield json.dumps(final) + "\n"
+
+
+class _Begun(StreamingResponse):
+    """Its first piece is read before it is made, so that a refusal can still be an HTTP error."""
+
+    def __init__(self, first: str, rest: AsyncGenerator[str, None], media_type: str) -> None:
+        async def pieces() -> AsyncGenerator[str, None]:
+            yield first
+            async for piece in rest:
+                yield piece
+
+        super().__init__(pieces(), media_type=media_type)
+        self._rest = rest
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with aclosing(self._rest):
+            await super().__call__(scope, receive, send)
+
+
+def _file_name(title: str) -> str:
+    return "-".join(re.findall(r"\w+", title))[:60] or f"crossfade-chats-{time.strftime('%Y-%m-%d')}"

@@ -1,8 +1,73 @@
-"""Moves whole chats into and out of the database."""
+"""Moves whole chats into and out of the database, off the event loop."""
 
+import asyncio
+from collections.abc import AsyncGenerator, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, closing
 from pathlib import Path
+from typing import TypeVar
+
+from crossfade.chat.chat_export.formats import format_named
+from crossfade.chat.chat_export.records import chat_row, records
+from crossfade.chat.chat_import.job import Job
+from crossfade.chat.chat_import.report import Report
+from crossfade.chat.database import connect
+from crossfade.chat.persona_library import PersonaLibrary
+from crossfade.chat.visitors import Visitor
+from crossfade.sdk import UserError
+
+T = TypeVar("T")
 
 
 class Archive:
     def __init__(self, database: Path) -> None:
         self._database = database
+        self._importing: set[Visitor] = set()
+
+    async def import_file(
+        self, visitor: Visitor, path: Path, name: str, library: PersonaLibrary
+    ) -> AsyncGenerator[Report, None]:
+        """Takes chats, or else personas. Gives the report as it grows; closing it stops the import."""
+        if visitor in self._importing:
+            raise UserError("Another import of yours is under way. Wait for it, or stop it.")
+        self._importing.add(visitor)
+        try:
+            async with aclosing(
+                _in_thread(Job(self._database, library, visitor, path, name).steps())
+            ) as steps:
+                async for report in steps:
+                    yield report
+        finally:
+            self._importing.remove(visitor)
+
+    def export(self, visitor: Visitor, format: str, chat: str | None = None) -> AsyncGenerator[str, None]:
+        """One of the visitor's chats or all of them, in pieces. A refusal comes before the first."""
+        chosen = format_named(format)
+
+        def pieces() -> Generator[str, None, None]:
+            with closing(connect(self._database)) as db:
+                yield from chosen.pieces(records(db, visitor, chat))
+
+        return _in_thread(pieces())
+
+    async def title(self, visitor: Visitor, chat: str) -> str:
+        def read() -> str:
+            with closing(connect(self._database)) as db:
+                return str(chat_row(db, visitor, chat)["title"])
+
+        return await asyncio.to_thread(read)
+
+
+async def _in_thread(steps: Generator[T, None, None]) -> AsyncGenerator[T, None]:
+    """Runs each step in one thread, as SQLite wants.
+
+    The event loop starts every step. So when it waits for the write lock to save a reply, it waits for the
+    step under way and no other.
+    """
+    loop = asyncio.get_running_loop()
+    with ThreadPoolExecutor(1, "archive") as thread:
+        try:
+            while (step := await loop.run_in_executor(thread, next, steps, None)) is not None:
+                yield step
+        finally:
+            thread.submit(steps.close)

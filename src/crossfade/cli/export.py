@@ -1,5 +1,28 @@
+import argparse
+import sys
+from contextlib import aclosing
+
+from crossfade.chat.chat_export.formats import FORMATS
+from crossfade.chat.service import Service
+from crossfade.chat.visitors import OWNER
 from crossfade.cli.arguments import Commands
 
 
 def register(commands: Commands) -> None:
-    pass
+    parser = commands.add_parser("export", help="print your chats")
+    parser.add_argument(
+        "--format",
+        choices=list(FORMATS),
+        type=str.lower,
+        default="json",
+        help="json (the default) loses nothing; jsonl and md follow each chat's selected branch",
+    )
+    parser.add_argument("--chat", metavar="ID", help="only this chat; its ID is in its address")
+    parser.set_defaults(run=run)
+
+
+async def run(args: argparse.Namespace, service: Service) -> None:
+    async with aclosing(service.archive.export(OWNER, args.format, args.chat)) as pieces:
+        async for piece in pieces:
+            sys.stdout.write(piece)
+    sys.stdout.flush()

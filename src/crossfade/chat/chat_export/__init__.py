@@ -1,0 +1,1 @@
+"""Writes chats as JSON, JSON Lines or Markdown, one chat at a time."""

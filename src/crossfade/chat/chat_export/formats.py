@@ -1,0 +1,59 @@
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from types import MappingProxyType
+
+from crossfade.chat.chat_export.markdown import markdown
+from crossfade.chat.chat_export.records import Record, selected_branch
+from crossfade.sdk import UserError
+
+
+@dataclass(frozen=True)
+class Format:
+    media_type: str
+    write: Callable[[Record], str]
+    start: str = ""
+    between: str = ""
+    end: str = ""
+
+    def pieces(self, records: Iterable[Record]) -> Iterator[str]:
+        """Nothing is given before the first chat has been read, so that a refusal comes first."""
+        count = 0
+        for count, record in enumerate(records, 1):
+            yield (self.start if count == 1 else self.between) + self.write(record)
+        yield ("" if count else self.start) + self.end
+
+
+def _json(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    # JSON allows these bare, but many readers of lines take them for a line's end.
+    for character in "\x85\u2028\u2029":
+        text = text.replace(character, f"\\u{ord(character):04x}")
+    return text
+
+
+def _line(record: Record) -> str:
+    messages = [
+        {"role": message["role"], "content": _content(message)} for message in selected_branch(record)
+    ]
+    return _json({"title": record["title"], "messages": messages}) + "\n"
+
+
+def _content(message: Record) -> str:
+    files = [f"{file['name']}:\n{file['text']}" for file in message.get("attachments", ())]
+    return "\n\n".join(filter(None, [*files, message["content"]]))
+
+
+FORMATS = MappingProxyType(
+    {
+        "json": Format("application/json", lambda record: "\n" + _json(record), "[", ",", "\n]\n"),
+        "jsonl": Format("application/x-ndjson", _line),
+        "md": Format("text/markdown", markdown, between="\n---\n\n"),
+    }
+)
+
+
+def format_named(name: str) -> Format:
+    if name not in FORMATS:
+        raise UserError(f"The format must be one of {', '.join(FORMATS)}.", param="format")
+    return FORMATS[name]

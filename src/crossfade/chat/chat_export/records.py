@@ -1,0 +1,87 @@
+"""A stored chat as one JSON object, which chat_import/native.py reads back.
+
+Every column is carried under its own name, so a new one needs no code here unless it holds a message's ID.
+"""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Any
+
+from crossfade.chat.files import storable
+from crossfade.chat.visitors import Visitor
+from crossfade.sdk import UserError
+
+FORMAT, VERSION = "crossfade-chat", 1
+#: These are nested in the object. Any other column is carried as the text or number that it is.
+JSON_COLUMNS = frozenset({"recipe", "stats", "token_ids", "attachments", "extra"})
+#: These mean nothing in another database, and a file may not set them.
+LOCAL_COLUMNS = frozenset({"number", "visitor", "deleted_at", "chat"})
+
+Record = dict[str, Any]
+
+_MINE = "FROM chats WHERE visitor = ? AND deleted_at IS NULL"
+
+
+def chat_row(db: sqlite3.Connection, visitor: Visitor, chat: str) -> sqlite3.Row:
+    row: sqlite3.Row | None = db.execute(
+        f"SELECT * {_MINE} AND id = ?", (visitor.id, storable(chat))
+    ).fetchone()
+    if row is None:
+        raise UserError("There is no such chat. A chat's ID is in its address.", code="not_found")
+    return row
+
+
+def records(db: sqlite3.Connection, visitor: Visitor, chat: str | None) -> Iterator[Record]:
+    """One chat, or all with the oldest first."""
+    if chat is not None:
+        yield _read(db, visitor, chat)
+        return
+    for row in db.execute(f"SELECT id {_MINE} ORDER BY created_at, rowid", (visitor.id,)).fetchall():
+        with suppress(UserError):  # It was deleted meanwhile.
+            yield _read(db, visitor, row["id"])
+
+
+def selected_branch(record: Record) -> list[Record]:
+    """With the system prompt that an imported chat came with, and without replies that never began."""
+    branch, number = [], record.get("leaf")
+    while number:
+        branch.append(record["messages"][number - 1])
+        number = branch[-1].get("parent")
+    if isinstance(system := record.get("extra", {}).get("system"), str):
+        branch.append({"role": "system", "content": system})
+    return [message for message in reversed(branch) if message["content"] or message.get("attachments")]
+
+
+def _read(db: sqlite3.Connection, visitor: Visitor, chat_id: str) -> Record:
+    with db:
+        db.execute("BEGIN")  # So that the leaf and the messages are of one moment.
+        chat = chat_row(db, visitor, chat_id)
+        messages = db.execute("SELECT * FROM messages WHERE chat = ? ORDER BY id", (chat_id,)).fetchall()
+    numbers = {row["id"]: number for number, row in enumerate(messages, 1)}
+
+    def fields(row: sqlite3.Row, *references: str) -> Record:
+        found = {
+            name: json.loads(value)
+            if name in JSON_COLUMNS
+            else numbers[value]
+            if name in references
+            else value
+            for name, value in dict(row).items()
+            if value is not None and name not in LOCAL_COLUMNS
+        }
+        if "recipe" in found and not visitor.is_owner:
+            found["recipe"]["model"] = _without_folder(found["recipe"]["model"])
+        return found
+
+    rows = [fields(row, "id", "parent") for row in messages]
+    return {"format": FORMAT, "version": VERSION, **fields(chat, "leaf"), "messages": rows}
+
+
+def _without_folder(model: str) -> str:
+    """Guests never see the owner's paths."""
+    plugin, _, name = model.partition(":")
+    is_path = PurePosixPath(name).is_absolute() or PureWindowsPath(name).is_absolute()
+    return f"{plugin}:{PureWindowsPath(name).name}" if is_path else model

@@ -1,0 +1,111 @@
+"""Our own JSON. It is checked as far as the app relies on it, and stored as it is."""
+
+import json
+import math
+from collections import Counter
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+
+from crossfade.chat.chat_export.records import VERSION
+from crossfade.chat.chat_import.draft import Incoming
+from crossfade.chat.chat_import.fields import LAST_TIME, Fields
+from crossfade.chat.chat_import.limits import check_chat_size
+from crossfade.chat.files import lowered
+from crossfade.chat.generation import Stats
+from crossfade.chat.orders import Recipe
+from crossfade.sdk import UserError
+
+_RECIPE, _STATS = TypeAdapter(Recipe), TypeAdapter(Stats)
+
+
+def _usable_recipe(data: dict[str, Any]) -> dict[str, Any]:
+    _RECIPE.validate_json(json.dumps(data), strict=True)
+    try:
+        voices = Recipe.from_json(data).voices
+    except (TypeError, KeyError):
+        raise ValueError("has settings that this version lacks, or lacks some") from None
+    if not math.isclose(sum(voice.weight for voice in voices), 1, abs_tol=1e-6):
+        raise ValueError("has weights that do not sum to 1")
+    return data
+
+
+def _usable_stats(data: dict[str, Any]) -> dict[str, Any]:
+    if data.keys() - vars(_STATS.validate_json(json.dumps(data), strict=True)).keys():
+        raise ValueError("has figures that this version lacks")
+    return data
+
+
+class _Row(BaseModel):
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, data: object) -> object:
+        return lowered(data) if isinstance(data, dict) else data
+
+
+class _Attachment(_Row):
+    name: str
+    text: str
+    tokens: int | None = None
+
+
+class _Stored(_Row):
+    recipe: Annotated[dict[str, Any], AfterValidator(_usable_recipe)] | None = None
+    extra: dict[str, Any] | None = None
+    created_at: float = Field(ge=0, le=LAST_TIME)
+
+
+class _Message(_Stored):
+    id: int
+    parent: int | None = None
+    role: Literal["system", "user", "assistant"]
+    content: str
+    attachments: list[_Attachment] | None = None
+    status: Literal["complete", "stopped", "failed", "open"]
+    error: str | None = None
+    stats: Annotated[dict[str, Any], AfterValidator(_usable_stats)] | None = None
+    token_ids: list[int] | None = None
+
+
+class _Chat(_Stored):
+    id: str = Field(pattern="^[0-9A-Za-z_-]{1,64}$")
+    title: str
+    leaf: int | None = None
+    pinned: bool = False
+    origin: str | None = None
+    updated_at: float = Field(ge=0, le=LAST_TIME)
+    messages: list[_Message] = Field(fail_fast=True)
+
+
+def read(data: dict[str, Any]) -> Incoming:
+    if (Fields(data).number("version") or VERSION) > VERSION:
+        raise UserError("it was exported by a newer Crossfade, so upgrade this one")
+    check_chat_size(messages=len(Fields(data).items("messages")))
+    try:
+        chat = _Chat.model_validate(data).model_dump(exclude={"format", "version"})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where, what = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+        raise UserError(f"`{where[:80]}`: {what[0].lower()}{what[1:]}") from None
+
+    messages = chat.pop("messages")
+    numbers: dict[int | None, int | None] = {None: None}
+    for number, message in enumerate(messages, 1):
+        if message["id"] in numbers or message["parent"] not in numbers:
+            raise UserError(f"message {number} repeats an ID, or follows no earlier message")
+        numbers[message["id"]] = number
+        message |= {"id": number, "parent": numbers[message["parent"]]}
+    if chat["leaf"] not in numbers:
+        raise UserError("its `leaf` is none of its messages")
+    chat["leaf"] = numbers[chat["leaf"]] or len(messages) or None
+    return Incoming("Crossfade", chat, messages, Counter())
