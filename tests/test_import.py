@@ -260,7 +260,7 @@ async def test_a_long_chat_lets_others_write_and_shows_only_when_whole(mover, db
 
 async def test_progress_rises(mover, monkeypatch):
     monkeypatch.setattr(json_stream, "_CHUNK", 1000)
-    monkeypatch.setattr(job, "BATCH", 10_000)
+    monkeypatch.setattr(job, "BATCH", 3000)
     steps = mover.steps([chatgpt(str(number)) for number in range(20)])
     seen = [(report.fraction, report.chats) async for report in steps]
     assert seen == sorted(seen)

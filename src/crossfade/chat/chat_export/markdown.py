@@ -37,7 +37,7 @@ def markdown(record: Record) -> str:
 
 
 def _speaker(message: Record) -> str:
-    speaker = str(message.get("extra", {}).get("speaker") or message["role"].capitalize())
+    speaker = str(message.get("extra", {}).get("name") or message["role"].capitalize())
     voices = [voice for voice in message.get("recipe", {}).get("voices", ()) if voice["weight"]]
     if len(voices) > 1:
         mix = ", ".join(f"{voice['name'] or 'no persona'} {voice['weight']:g}" for voice in voices)

@@ -77,7 +77,7 @@ class Draft:
             return None
         check_chat_size(messages=len(self.messages) + 1)
         files = [{"name": name, "text": text, "tokens": None} for name, text in turn.attachments]
-        extra = {name: value for name, value in (("model", turn.model), ("speaker", turn.speaker)) if value}
+        extra = {name: value for name, value in (("model", turn.model), ("name", turn.speaker)) if value}
         self.messages.append(
             {
                 "id": len(self.messages) + 1,

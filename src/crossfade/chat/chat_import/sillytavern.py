@@ -26,7 +26,7 @@ def read(lines: Sequence[Fields], personas: Personas) -> Draft:
     draft = Draft("SillyTavern", created_at=header.time("create_date"))
     for position, line in enumerate(lines):
         if line.flag("is_system"):
-            hidden = {"position": position, "speaker": line.text("name"), "content": line.text("mes")}
+            hidden = {"position": position, "name": line.text("name"), "content": line.text("mes")}
             draft.extra.setdefault("hidden", []).append(hidden | {"swipes": line.get("swipes")})
             draft.left_out["hidden messages, which the JSON export keeps"] += 1
         else:
