@@ -1,5 +1,106 @@
+import argparse
+import asyncio
+import math
+import os
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+from crossfade.backends.catalog import Catalog, Model, did_you_mean
+from crossfade.backends.check import CHECKS, MODULE, TIMEOUT, TOLERANCE, Result, run_checks
+from crossfade.backends.plugin import Plugin
+from crossfade.backends.worker import Worker, WorkerError
+from crossfade.chat.service import Service
+from crossfade.chat.visitors import OWNER
 from crossfade.cli.arguments import Commands
+from crossfade.cli.progress import note, show_load
+from crossfade.sdk import UserError
 
 
 def register(commands: Commands) -> None:
-    pass
+    parser = commands.add_parser("check", help="test a plugin, and exit with status 1 on a fault")
+    parser.add_argument("folder", metavar="FOLDER", help="the plugin's folder, or its ID")
+    parser.add_argument("--model", metavar="NAME", help="the model to test it on (default: its smallest)")
+    parser.add_argument("--option", metavar="NAME=VALUE", action="append", default=[], help="a load option")
+    parser.add_argument(
+        "--tolerance",
+        type=positive,
+        default=TOLERANCE,
+        metavar="X",
+        help="how far log-probabilities may differ (default: %(default)s; for float32, try 0.01)",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=positive,
+        default=TIMEOUT,
+        metavar="SECONDS",
+        help="how long to wait for a token (default: %(default)g); a load gets five times as long",
+    )
+    parser.set_defaults(run=run)
+
+
+def positive(text: str) -> float:
+    """Named for argparse's message: "invalid positive value"."""
+    if not 0 < (value := float(text)) < math.inf:
+        raise ValueError(text)
+    return value
+
+
+async def run(args: argparse.Namespace, service: Service) -> None:
+    folder = _folder(args.folder, service)
+    catalog = Catalog([folder.parent], service.home)
+    plugin = catalog.plugins().get(folder.name)
+    if plugin is None:
+        raise UserError(f"{folder} is not a plugin's folder. `crossfade plugin new NAME` writes one.")
+    if plugin.manifest is None:
+        _show(Result("manifest", "FAIL", plugin.problem or ""))
+        raise SystemExit(1)
+
+    model = _model(args, catalog, plugin)
+    _show(Result("manifest", "ok", f"{plugin.manifest.name}, checked on {model.id}"))
+    worker = Worker(model, service.home / "logs" / "check", MODULE)
+    progress = asyncio.create_task(_show_load(worker))
+    faults = 0
+    async with aclosing(run_checks(worker, tolerance=args.tolerance, timeout=args.timeout)) as results:
+        async for result in results:
+            await progress
+            _show(result)
+            faults += result.outcome == "FAIL"
+    if faults:
+        note(f"{faults} of {len(CHECKS) + 1} checks failed. The plugin's output and tracebacks: {worker.log}")
+        raise SystemExit(1)
+
+
+def _folder(name: str, service: Service) -> Path:
+    """A folder that is a plugin's wins over an ID."""
+    known = {plugin.id: plugin.folder for plugin, _ in service.models.backends(OWNER)}
+    # Not resolved: a link's own name is the plugin's ID.
+    path = Path(os.path.abspath(os.path.expanduser(name)))  # noqa: PTH100, PTH111
+    if name in known and not os.path.exists(path / "plugin.yaml"):  # noqa: PTH110
+        return known[name]
+    if not os.path.isdir(path):  # noqa: PTH112
+        raise UserError(f"There is no folder or plugin named {name!r}. {did_you_mean(name, known)}".strip())
+    return path
+
+
+def _model(args: argparse.Namespace, catalog: Catalog, plugin: Plugin) -> Model:
+    name = args.model
+    if name is None and not plugin.problem:
+        if not (listed := catalog.models(plugin)):
+            raise UserError(f"{plugin.id} lists no models. Name one with --model.")
+        name = min(listed, key=lambda entry: entry.size_gb or math.inf).id
+    options = {}
+    for pair in args.option:
+        option, equals, value = pair.partition("=")
+        if not equals:
+            raise UserError(f"--option takes NAME=VALUE, not {pair!r}.")
+        options[option] = value
+    return catalog.resolve(f"{plugin.id}:{(name or '').removeprefix(f'{plugin.id}:')}", options)
+
+
+async def _show_load(worker: Worker) -> None:
+    with suppress(UserError, WorkerError):  # The check of the load reports it.
+        await show_load(worker)
+
+
+def _show(result: Result) -> None:
+    print(f"{result.outcome:5} {result.name:20} {' '.join(result.detail.splitlines())}", flush=True)

@@ -1,0 +1,87 @@
+"""Which settings each kind of server honours, and under what names. Most ignore unknown fields."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from crossfade.sdk import Branch, Request, Sampling, UserError
+
+_OPENAI = ("temperature", "top_p", "seed", "presence_penalty", "frequency_penalty")
+_OPEN_MODELS = (*_OPENAI, "top_k", "min_p", "repetition_penalty", "ignore_eos", "logit_bias", "raw")
+_CROSSFADE = (*_OPEN_MODELS, "stop_token_ids", "guard", "guidance")
+# Servers have defaults of their own for these, so they are sent even when they are neutral.
+_ALWAYS_SENT = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    supports: tuple[str, ...]
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    #: What makes it go on with a last assistant message, if it does not of its own accord.
+    continuing: Mapping[str, bool] = field(default_factory=dict)
+    #: The field that says whether a raw prompt gets the model's start token.
+    start_token_field: str | None = None
+
+    def translate(self, request: Request) -> tuple[str, dict[str, Any]]:
+        """The route and the body. Stop strings are left out: the worker applies them."""
+        body, mixed = self._settings(request), len(request.branches) > 1
+        if request.raw and "raw" in self.supports:
+            if "guidance" in self.supports:
+                parts = [{"prompt": branch.system, "weight": _weight(branch)} for branch in request.branches]
+                body |= {"prompt": request.history[-1].content, "blend": parts}
+            else:
+                body["prompt"] = request.messages[-1].content
+            if self.start_token_field:
+                body[self.start_token_field] = request.raw.add_start
+            elif not request.raw.add_start:
+                raise UserError(
+                    "This server can't leave out a prompt's start token.", code="unsupported_parameter"
+                )
+            # This route stops after 16 tokens unless it is told that there is no limit.
+            return "completions", {"max_tokens": None, **body}
+
+        if request.history and request.history[-1].role == "assistant":
+            body |= self.continuing
+        if mixed:
+            body["blend"] = [
+                {"system": branch.system, "reminder": branch.reminder, "weight": _weight(branch)}
+                for branch in request.branches
+            ]
+        messages = request.history if mixed else request.messages
+        return "chat/completions", body | {"messages": [asdict(message) for message in messages]}
+
+    def _settings(self, request: Request) -> dict[str, Any]:
+        settings, neutral = asdict(request.sampling), asdict(Sampling())
+        body = {
+            name: value
+            for name, value in settings.items()
+            if name in (*self.supports, "max_tokens") and (name in _ALWAYS_SENT or value != neutral[name])
+        }
+        if "seed" in body:
+            # Each choice is a request of its own, and with one seed they would all be alike.
+            body["seed"] += request.choice
+        if "logit_bias" in body:
+            body["logit_bias"] = dict(body["logit_bias"])
+        return {self.renamed.get(name, name): value for name, value in body.items()}
+
+
+def dialect_of(entry: Mapping[str, Any]) -> Dialect:
+    """From a model's entry in the server's list."""
+    if isinstance(crossfade := entry.get("crossfade"), dict):
+        supports = tuple(name for name in _CROSSFADE if name in (crossfade.get("supports") or ()))
+        return Dialect(supports, {"guard": "guidance_guard"}, start_token_field="add_bos_token")
+    match entry.get("owned_by"):
+        case "llamacpp":
+            return Dialect(_OPEN_MODELS, {"repetition_penalty": "repeat_penalty"})
+        case "vllm":
+            return Dialect(
+                (*_OPEN_MODELS, "stop_token_ids"),
+                continuing={"continue_final_message": True, "add_generation_prompt": False},
+                start_token_field="add_special_tokens",
+            )
+    return Dialect(_OPENAI)
+
+
+def _weight(branch: Branch) -> float:
+    # The API limits a weight's size, and scales them to sum to 1. Halving loses no precision.
+    return branch.weight / 2

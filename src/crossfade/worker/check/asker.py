@@ -1,0 +1,77 @@
+"""Asks a TextGenerator for short replies that should be the same each time."""
+
+import itertools
+import threading
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from crossfade.sdk import Branch, Message, Request, Sampling, TextGenerator
+from crossfade.sdk._wire import ALWAYS_SUPPORTED
+from crossfade.worker.check import Fault
+
+PIECES = 8
+_REPEATABLE: tuple[tuple[str, Any], ...] = (("temperature", 0), ("seed", 7), ("guard", 0))
+# How long one reply waits for another to catch up. A generator is free to take them in turn.
+_LOCKSTEP_SECONDS = 2
+
+
+class Asker:
+    def __init__(
+        self, generator: TextGenerator, supports: Collection[str], alive: Callable[[], None]
+    ) -> None:
+        self._generator = generator
+        self._supports = {*ALWAYS_SUPPORTED, *supports}
+        self._alive = alive
+
+    def pieces(
+        self, question: str, branches: Sequence[Branch] = (Branch(None),), **settings: Any
+    ) -> Generator[str, None, None]:
+        """The reply's pieces that hold text. Closing this closes the plugin's iterator."""
+        wanted = {
+            name: value for name, value in (dict(_REPEATABLE) | settings).items() if name in self._supports
+        }
+        sampling = Sampling(**{"max_tokens": PIECES, **wanted})
+        request = Request(history=(Message("user", question),), branches=tuple(branches), sampling=sampling)
+        reply: object = self._generator.generate(request)
+        if not isinstance(reply, Iterator):
+            raise Fault(f"generate() returns a whole {type(reply).__name__}. Yield each piece as it comes.")
+        try:
+            for piece in itertools.islice(filter(_has_text, reply), sampling.max_tokens):
+                self._alive()
+                yield piece
+        finally:
+            if close := getattr(reply, "close", None):
+                close()
+
+    def text(self, question: str, branches: Sequence[Branch] = (Branch(None),), **settings: Any) -> str:
+        return "".join(self.pieces(question, branches, **settings))
+
+    def together(self, questions: Sequence[str]) -> list[str]:
+        """Each in its own thread, and a piece at a time, so that the replies really overlap."""
+        barrier = threading.Barrier(len(questions), timeout=_LOCKSTEP_SECONDS)
+
+        def keep_step() -> None:
+            with suppress(threading.BrokenBarrierError):
+                barrier.wait()
+
+        def ask(question: str) -> str:
+            text = ""
+            try:
+                keep_step()
+                for piece in self.pieces(question):
+                    text += piece
+                    keep_step()
+            finally:
+                barrier.abort()
+            return text
+
+        with ThreadPoolExecutor(len(questions)) as threads:
+            return list(threads.map(ask, questions))
+
+
+def _has_text(piece: object) -> bool:
+    if not isinstance(piece, str):
+        raise Fault(f"generate() must yield text, not {type(piece).__name__}.")
+    return bool(piece)

@@ -1,0 +1,36 @@
+"""The prompts of the checks. Each persona holds words for the reply to copy.
+
+Even a tiny model copies well, so scores that come from the wrong prompt are far from the right ones.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crossfade.sdk import Branch, Message, Request, Sampling
+from crossfade.worker.check.bench import ROOM
+from crossfade.worker.prompts import Prompter
+
+# Of different lengths, as branches are.
+_PERSONAS = (
+    "Code: red fox jumps high.",
+    "Be brief. Code: red wine costs 9 euros.",
+    "Code: red moon, old sea, 41.",
+)
+_CHAT = (Message("user", "Code?"), Message("assistant", "Code: red"))
+_REPLY = " fox jumps high."
+_REPLY_TOKENS = 4
+
+
+@dataclass(frozen=True)
+class Probes:
+    #: One for each persona.
+    prompts: Sequence[list[int]]
+    #: The tokens that the checks force after any of them.
+    reply: list[int]
+
+    @classmethod
+    def of(cls, prompter: Prompter) -> "Probes":
+        sampling = Sampling(max_tokens=ROOM)
+        requests = (Request(history=_CHAT, branches=(Branch(text),), sampling=sampling) for text in _PERSONAS)
+        prompts = [list(prompter.fit(request).tokens[0]) for request in requests]
+        return cls(prompts, (list(prompter.tokenizer.encode(_REPLY)) * _REPLY_TOKENS)[:_REPLY_TOKENS])
