@@ -46,6 +46,7 @@ MESSAGE = SHARED | {
     "attachments": st.none() | st.lists(FILE, max_size=2),
     "status": st.sampled_from(["complete", "stopped", "failed", "open"]),
     "error": st.none() | TEXT,
+    "given": st.integers(0, 9),
     "stats": st.none() | st.builds(Stats, tokens=st.integers(0, 99), notices=st.lists(TEXT)).map(asdict),
     "token_ids": st.none() | st.lists(st.integers(0, 2**20), max_size=3),
 }

@@ -234,6 +234,11 @@ async def test_versions_that_read_the_same_stay_two(mover):
     assert await mover.one(None) == chat
 
 
+async def test_a_file_that_holds_a_chat_twice(mover):
+    chat = await mover.one([chatgpt(), chatgpt(current="more", more=node("green", "user", "More?", 4))])
+    assert (len(chat["messages"]), said(chat)[-1]) == (4, "More?")
+
+
 async def test_a_deleted_chat_comes_back(mover, db):
     chat = await mover.one(chatgpt())
     with db:

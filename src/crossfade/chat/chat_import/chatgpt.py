@@ -84,7 +84,7 @@ def _turn(draft: Draft, message: Fields, content: Fields, reasoning: str) -> Tur
 
 def _without_markers(text: str, metadata: Fields) -> str:
     """A reference's `alt` is the Markdown that ChatGPT's own Copy button gives."""
-    if not _MARKER.search(text):
+    if text.isascii() or not _MARKER.search(text):
         return text
     references = [Fields(reference, "a reference") for reference in metadata.items("content_references")]
     known = {reference.text("matched_text"): reference.text("alt") for reference in references}

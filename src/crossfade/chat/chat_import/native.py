@@ -75,6 +75,7 @@ class _Message(_Stored):
     error: str | None = None
     stats: Annotated[dict[str, Any], AfterValidator(_usable_stats)] | None = None
     token_ids: list[int] | None = None
+    given: int = Field(0, ge=0, lt=2**31)
 
 
 class _Chat(_Stored):
