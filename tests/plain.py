@@ -25,7 +25,10 @@ class Plain:
                 break
             tokens.append(token)
         return {
-            "systems": systems, "weights": weights, "messages": messages, "guard": guard,
+            "systems": systems,
+            "weights": weights,
+            "messages": messages,
+            "guard": guard,
             "tokens": tokens,
             "text": self.tokenizer.decode(tokens),
             "prompt_tokens": list(map(len, prompts)),

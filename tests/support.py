@@ -17,6 +17,11 @@ from crossfade.sdk import Message
 ROOT = Path(__file__).parents[1]
 PLUGINS = ROOT / "tests" / "plugins"
 ENGINES = ROOT / "tests" / "engines"
+#: A plugin.py that yields the expression that is put into it.
+TEXT_PLUGIN = """from crossfade.sdk import *
+class G(TextGenerator):
+    def generate(self, request): yield {}
+load = lambda model: G()"""
 COMMAND = (sys.executable, "-P", "-m", "crossfade")
 
 

@@ -1,8 +1,11 @@
+import re
+
 import pytest
-from support import write_plugin
+from support import ROOT, write_plugin
 
 from crossfade import BUNDLED
 from crossfade.backends.catalog import Catalog
+from crossfade.backends.downloads.disk import from_hub_page
 from crossfade.backends.hardware import Hardware
 from crossfade.sdk import UserError
 
@@ -96,3 +99,65 @@ def test_load_options_are_typed_and_checked(catalog):
 )
 def test_the_default_suits_the_hardware(catalog, hardware, expected):
     assert expected in catalog.default(hardware)
+
+
+@pytest.mark.parametrize(
+    ("name", "plugin", "model", "revision"),
+    [
+        ("someone/model", "hf", None, None),
+        ("https://huggingface.co/someone/model/tree/v2?x=1", "hf", "someone/model", "v2"),
+        ("someone/Model-EXL2", "exl2", None, None),
+        ("https://hf.co/someone/model-exl2/tree/4.0bpw", "exl2", "someone/model-exl2", "4.0bpw"),
+        ("someone/Model-GGUF", "llamacpp", None, None),
+        ("someone/model/q4/model.Q4_K_M.gguf", "llamacpp", None, None),
+        ("https://huggingface.co/a/b/resolve/main/c.gguf?download=true", "llamacpp", "a/b/c.gguf", None),
+        (
+            "https://huggingface.co/a/b/blob/v2/c.gguf",
+            "llamacpp",
+            "https://huggingface.co/a/b/resolve/v2/c.gguf",
+            None,
+        ),
+        ("https://example.invalid/files/ggml-gpt4all-j.bin", "ctrans", None, None),
+        ("http://example.invalid:11434/v1#llama3", "remote", None, None),
+    ],
+)
+def test_a_pasted_name_or_address_finds_its_plugin(catalog, name, plugin, model, revision):
+    found_name, found_revision = from_hub_page(name)
+    found, entry = catalog.find(found_name, list(catalog.plugins().values()))
+    assert (found.id, entry.id, found_revision) == (plugin, model or name, revision)
+
+
+EARLY_LIST = """
+- GPTJ: 'true'
+  description: An old model
+  Filename: old.ggmlv3.q4_0.bin
+  license: Apache 2.0
+  server: https://example.invalid/files
+  sha256: %s
+""" % ("ab" * 32)
+LATER_LIST = """
+- {name: New-GGUF, quantizer: someone, type: gguf, rank: 1.0e+10,
+   variants: [{name: a.gguf, size: 2500000000}, {name: a.gguf, size: 2500000000}]}
+- {name: Mid-GGML, quantizer: someone, type: mpt, icon: null, variants: [{name: b.bin}]}
+"""
+
+
+def old_list(catalog, tmp_path, text):
+    write_plugin(tmp_path / "plugins/old", manifest=HEAD + "files: ['*.bin']\noptions: {model_type: {}}")
+    (tmp_path / "plugins/old/models.yaml").write_text(text, encoding="utf-8")
+    return catalog.plugins()["old"]
+
+
+def test_both_old_shapes_of_model_list_are_read(catalog, tmp_path):
+    early, new, mid = old_list(catalog, tmp_path, EARLY_LIST + LATER_LIST).manifest.models
+    assert (early.url, early.sha256) == ("https://example.invalid/files/old.ggmlv3.q4_0.bin", "ab" * 32)
+    assert early.description == "An old model. Licence: Apache 2.0."
+    assert (new.id, new.size_gb, new.options) == ("someone/New-GGUF/a.gguf", 2.5, {})
+    assert (mid.id, mid.options) == ("someone/Mid-GGML/b.bin", {"model_type": "mpt"})
+
+
+@pytest.mark.parametrize("path", [None, *sorted(ROOT.glob("../shared/samples/catalogues/*.yaml"))])
+def test_every_file_of_an_old_list_is_offered_once(catalog, tmp_path, path):
+    text = path.read_text(encoding="utf-8") if path else EARLY_LIST + LATER_LIST
+    offered = [entry.id.rpartition("/")[2] for entry in old_list(catalog, tmp_path, text).manifest.models]
+    assert sorted(offered) == sorted(set(re.findall(r"name: (\S+\.(?:bin|gguf))", text)))

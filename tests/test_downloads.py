@@ -133,7 +133,8 @@ def test_an_address_does_not_decide_where_its_file_goes(tmp_path, name):
 async def test_a_cancelled_load_resumes_its_download(hub, service, tmp_path):
     code = "from crossfade.sdk import *\ndef load(model):\n    size = model.file().stat().st_size\n"
     code += "    return type('G', (TextGenerator,), {'generate': lambda *_: iter([str(size)])})()"
-    manifest = f"api: 1\nname: Test\nsupports: [temperature]\nmodels: [{{id: one, url: '{hub.url}/plain/tiny.gguf'}}]"
+    manifest = "api: 1\nname: Test\nsupports: [temperature]\n"
+    manifest += f"models: [{{id: one, url: '{hub.url}/plain/tiny.gguf'}}]"
     write_plugin(tmp_path / "home/plugins/sizer", code, manifest)
     hub.stalls = True
     worker = service.models.load(OWNER, service.models.resolve(OWNER, "sizer:one"))

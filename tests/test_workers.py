@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from support import generate, order, until, write_plugin
+from support import TEXT_PLUGIN, generate, order, until, write_plugin
 
 from crossfade.backends import worker
 from crossfade.backends.worker import WorkerError
@@ -107,6 +107,7 @@ async def test_the_template_override_reaches_any_token_backend(service):
         ("", "must define load"),
         ("def load(model): return 3", "not int"),
         ("import os; os._exit(7)", "exit status 7"),
+        ("import ctypes; ctypes.string_at(0)", "Segmentation fault"),
     ],
 )
 async def test_a_broken_plugin_is_explained_and_the_last_model_stays_current(
@@ -141,6 +142,21 @@ async def test_a_hung_worker_is_replaced_after_a_stop(service, monkeypatch):
     async with service.models.generate(model, [Message("user", "[hang]")], order()):
         pass
     assert await text(service, "scripted:bytes", "again") == "again"
+
+
+@pytest.mark.parametrize("when", ["LOAD", "REPLY"])
+async def test_an_endless_loop_is_ended_and_its_place_is_logged(service, tmp_path, monkeypatch, when):
+    spin = f"def spin():\n    open({str(tmp_path / 'spinning')!r}, 'w')\n    while True: pass\n"
+    write_plugin(
+        tmp_path / "home/plugins/bad", spin + ("spin()" if when == "LOAD" else TEXT_PLUGIN.format("spin()"))
+    )
+    reply = asyncio.create_task(text(service, "bad:one", "hi", Order(order().voices)))
+    await until((tmp_path / "spinning").exists)
+    assert await text(service, "pieces:bars", "others go on") == "others go on"
+    monkeypatch.setattr(worker, f"SILENT_{when}_SECONDS", 0)
+    with pytest.raises(WorkerError, match="stopped answering") as failure:
+        await reply
+    assert "in spin" in failure.value.log.read_text()
 
 
 async def test_a_blocked_text_plugin_holds_up_nobody_else(service):

@@ -14,6 +14,7 @@ from crossfade.sdk import UserError
 @asynccontextmanager
 async def uploaded(request: Request, limit: int) -> AsyncIterator[tuple[Path, str]]:
     """A temporary file, and the name that it came with, which is only for showing."""
+    request.state.body_limit = limit + 2**20  # In place of the app's own, so that ours speaks first.
     name = request.query_params.get("name", "")[:200] or "The file"
     too_large = UserError(f"{name} is larger than {limit / 2**20:,.0f} MiB.", code="too_large")
     if int(request.headers.get("content-length", 0)) > limit:

@@ -40,7 +40,7 @@ class Exchange:
     def __init__(self) -> None:
         self.events: asyncio.Queue[Line | Exception] = asyncio.Queue()
         self.asked_at = time.monotonic()
-        self.patience = SILENT_REPLY_SECONDS
+        self.cancelled = False
 
     async def next(self) -> Line:
         event = await self.events.get()
@@ -98,7 +98,7 @@ class Worker:
             yield exchange
         finally:
             if id in self._exchanges:
-                exchange.asked_at, exchange.patience = time.monotonic(), HANG_SECONDS
+                exchange.asked_at, exchange.cancelled = time.monotonic(), True
                 self._process.send("cancel", id=id)
 
     def unload(self) -> None:
@@ -165,7 +165,8 @@ class Worker:
             return self.silent_seconds > SILENT_LOAD_SECONDS
         now = time.monotonic()
         return any(
-            min(self.silent_seconds, now - exchange.asked_at) > exchange.patience
+            min(self.silent_seconds, now - exchange.asked_at)
+            > (HANG_SECONDS if exchange.cancelled else SILENT_REPLY_SECONDS)
             for exchange in self._exchanges.values()
         )
 

@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from crossfade.sdk import ModelSpec, UserError
@@ -15,6 +16,10 @@ from crossfade.worker.channel import Channel
 def load_plugin(command: Line, channel: Channel) -> object:
     options = {name: value for name, value in command["options"].items() if name != "chat_template"}
     spec = ModelSpec(id=command["model"], options=options, _host=_App(command, channel))
+    # Python's cache goes by the second and the size, so a reload could miss a quick edit.
+    for cached in Path(os.environ["CROSSFADE_PLUGIN"]).glob("__pycache__/*.pyc"):
+        with suppress(OSError):
+            cached.unlink()
     plugin = importlib.import_module("crossfade_plugin.plugin")
     if not hasattr(plugin, "load"):
         raise TypeError("plugin.py must define load(model)")
