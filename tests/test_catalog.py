@@ -156,6 +156,11 @@ def test_both_old_shapes_of_model_list_are_read(catalog, tmp_path):
     assert (mid.id, mid.options) == ("someone/Mid-GGML/b.bin", {"model_type": "mpt"})
 
 
+def test_one_malformed_checksum_does_not_spoil_an_old_list(catalog, tmp_path):
+    [entry] = old_list(catalog, tmp_path, EARLY_LIST.replace("abab", "aba", 1)).manifest.models
+    assert (entry.sha256, "checksum is malformed" in entry.description) == (None, True)
+
+
 @pytest.mark.parametrize("path", [None, *sorted(ROOT.glob("../shared/samples/catalogues/*.yaml"))])
 def test_every_file_of_an_old_list_is_offered_once(catalog, tmp_path, path):
     text = path.read_text(encoding="utf-8") if path else EARLY_LIST + LATER_LIST

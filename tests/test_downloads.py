@@ -139,7 +139,7 @@ async def test_a_cancelled_load_resumes_its_download(hub, service, tmp_path):
     hub.stalls = True
     worker = service.models.load(OWNER, service.models.resolve(OWNER, "sizer:one"))
     await until(lambda: any(p.stat().st_size > 1e6 for p in tmp_path.rglob("*.incomplete")))
-    assert "Downloading" in worker.progress[0]
+    await until(lambda: "Downloading" in worker.progress[0])
     service.models.unload(OWNER, "sizer:one")
     await worker.gone()
     hub.stalls, hub.sent = False, 0

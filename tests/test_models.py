@@ -127,7 +127,8 @@ async def test_a_reload_picks_up_an_edit_made_within_the_second(service, monkeyp
 
 
 async def test_what_a_load_offers_is_listed(service):
-    code = "from crossfade.sdk import *\ndef load(model):\n    model.offer(['two'])\n    raise UserError('Choose.')"
+    code = "from crossfade.sdk import *\ndef load(model):\n"
+    code += "    model.offer(['two'])\n    raise UserError('Choose.')"
     write_plugin(service.home / "plugins/mine", code)
     with pytest.raises(UserError, match="Choose"):
         await load(service, "mine:one")

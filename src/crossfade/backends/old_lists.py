@@ -1,5 +1,6 @@
 """The two shapes of models.yaml that apps built on ctransformers have used, as our own entries."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,7 +32,11 @@ def _converted(old: dict[str, Any]) -> Iterator[dict[str, Any]]:
         name = str(old["filename"]).strip()
         server = str(old.get("server", "")).strip()
         url = server and f"{server.rstrip('/')}/{name}"
-        yield {"id": name, "url": url or None, "sha256": old.get("sha256") or None, **common}
+        checksum = str(old.get("sha256", "")).strip()
+        if checksum and not re.fullmatch("[0-9a-fA-F]{64}", checksum):
+            checksum = ""
+            common["description"] = f"{common['description']} Its checksum is malformed, so unused.".lstrip()
+        yield {"id": name, "url": url or None, "sha256": checksum or None, **common}
         return
     variants = old["variants"] if isinstance(old["variants"], list) else [old["variants"]]
     for variant in map(_folded, variants):
