@@ -179,10 +179,20 @@ async def test_files_and_zips_past_the_limit_are_refused_unread(mover, monkeypat
 
 
 async def test_a_damaged_zip_stores_nothing(mover):
-    whole = zipped(mover.file, {"conversations.json": [chatgpt()]}, zipfile.ZIP_STORED).read_bytes()
+    text = json.dumps([chatgpt(str(number)) for number in range(200)]).ljust(18_000_000)
+    whole = zipped(mover.file, {"conversations.json": text}, zipfile.ZIP_STORED).read_bytes()
     for data in (whole[:200], whole.replace(b"Green", b"Grxen")):
         assert "damaged zip" in (await mover.take(data)).problem
     assert await mover.chats() == []
+
+
+def test_a_prompt_that_quotes_a_chat_is_no_chat():
+    assert chats_in(entries("You write data.\nLike this:\n" + TWO), Personas([])) is None
+
+
+async def test_our_markdown_is_not_taken_for_a_persona(mover):
+    await mover.take(TWO)
+    assert "as JSON" in (await mover.take(await mover.export("md"))).problem
 
 
 async def test_endless_junk_ends_the_reading(mover):
@@ -255,11 +265,11 @@ async def test_a_long_chat_lets_others_write_and_shows_only_when_whole(mover, db
             await anext(steps)
             with db:
                 db.execute("BEGIN IMMEDIATE")
-        with pytest.raises(UserError, match="Another import"):
-            await mover.take()
     assert 0 < db.execute("SELECT count(*) FROM messages").fetchone()[0] < 40
     assert await mover.chats() == []
-    chat = await mover.one(None)
+    reports = await asyncio.gather(mover.take(), mover.take())
+    assert [(report.added, report.present) for report in reports] == [(1, 0), (0, 1)]
+    (chat,) = await mover.chats()
     assert len(said(chat)) == len(chat["messages"]) == 40
 
 

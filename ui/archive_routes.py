@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from urllib.parse import quote
 
+import anyio
 from fastapi import APIRouter, Request
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
@@ -62,7 +63,6 @@ async def _import(service: Service, request: Request) -> AsyncGenerator[str, Non
         "summary": report.summary if report.chats or not report.problem else "",
         "notes": report.notes,
         "problem": report.problem,
-        "personas": bool(report.personas),
     }
     yield json.dumps(final) + "\n"
 
@@ -72,9 +72,13 @@ class _Begun(StreamingResponse):
 
     def __init__(self, first: str, rest: AsyncGenerator[str, None], media_type: str) -> None:
         async def pieces() -> AsyncGenerator[str, None]:
-            yield first
-            async for piece in rest:
+            piece: str | None = first
+            while piece is not None:
                 yield piece
+                # A client's leaving takes effect between two steps, where nothing has to be waited for.
+                await anyio.lowlevel.checkpoint()
+                with anyio.CancelScope(shield=True):
+                    piece = await anext(rest, None)
 
         super().__init__(pieces(), media_type=media_type)
         self._rest = rest

@@ -97,7 +97,6 @@ function importRow(file) {
       if (file.size > limit) throw new Error(`${file.name} is larger than ${(limit / 2 ** 20).toLocaleString()} MiB.`);
       const report = await send(file, stopper.signal, show);
       finish(report);
-      if (report.personas) publish("personas");
     } catch (error) {
       finish(stopper.signal.aborted ? stopped : { problem: error.message });
     }

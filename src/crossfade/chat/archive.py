@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, closing
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from crossfade.chat.chat_export.formats import format_named
 from crossfade.chat.chat_export.records import chat_row, records
@@ -14,7 +15,6 @@ from crossfade.chat.chat_import.report import Report
 from crossfade.chat.database import connect
 from crossfade.chat.persona_library import PersonaLibrary
 from crossfade.chat.visitors import Visitor
-from crossfade.sdk import UserError
 
 T = TypeVar("T")
 
@@ -22,23 +22,20 @@ T = TypeVar("T")
 class Archive:
     def __init__(self, database: Path) -> None:
         self._database = database
-        self._importing: set[Visitor] = set()
+        self._turns: WeakValueDictionary[Visitor, asyncio.Lock] = WeakValueDictionary()
 
     async def import_file(
         self, visitor: Visitor, path: Path, name: str, library: PersonaLibrary
     ) -> AsyncGenerator[Report, None]:
         """Takes chats, or else personas. Gives the report as it grows; closing it stops the import."""
-        if visitor in self._importing:
-            raise UserError("Another import of yours is under way. Wait for it, or stop it.")
-        self._importing.add(visitor)
-        try:
-            async with aclosing(
-                _in_thread(Job(self._database, library, visitor, path, name).steps())
-            ) as steps:
-                async for report in steps:
-                    yield report
-        finally:
-            self._importing.remove(visitor)
+        job = Job(self._database, library, visitor, path, name)
+        # One at a time for each visitor, or two could both finish a chat that is half stored.
+        async with (
+            self._turns.setdefault(visitor, asyncio.Lock()),
+            aclosing(_in_thread(job.steps())) as steps,
+        ):
+            async for report in steps:
+                yield report
 
     def export(self, visitor: Visitor, format: str, chat: str | None = None) -> AsyncGenerator[str, None]:
         """One of the visitor's chats or all of them, in pieces. A refusal comes before the first."""

@@ -24,6 +24,7 @@ _CHAT_FIELD = re.compile(
     r'"(?:mapping|create_time|messages|conversations|chat|chat_metadata|mes|role|internal|data_visible)"\s*:',
     re.IGNORECASE,
 )
+_OUR_MARKDOWN = re.compile(r"# .*\n\n[\d-]{10} [\d:]{5} UTC\n\n## ")
 _JSON_START = re.compile(r'\W*?[\[{]\s*[\[{"]')
 
 
@@ -38,6 +39,8 @@ class Found:
 
 def chats_in(stream: JsonStream, personas: Personas) -> Iterator[Found] | None:
     """None if the file is of some other kind."""
+    if _OUR_MARKDOWN.match(stream.head):
+        raise UserError("Markdown exports are for reading. Export the chats as JSON to move them")
     entries, first = _unwrapped(stream), []
     try:
         for entry in islice(entries, _ENTRIES_TO_TRY):

@@ -27,7 +27,7 @@ class Job:
         self._database, self._library, self._visitor, self._path = database, library, visitor, path
         self._report = Report(printable(name))
         self._name = name
-        self._has_chats = False
+        self._has_chats = self._is_json = False
         self._cleanup = ExitStack()
 
     def steps(self) -> Generator[Report, None, None]:
@@ -62,10 +62,12 @@ class Job:
         size = 0
         try:
             if (chats := chats_in(stream, personas)) is None:
+                self._is_json |= stream.head.lstrip().startswith(("[", "{"))
                 if source.member:
                     report.left_out["files in the zip that hold no chats"] += 1
                 return
             self._has_chats = True
+            yield from (report for _ in source.check)
             for found in chats:
                 size += found.characters + ROW * (len(found.chat.messages) + 1 if found.chat else 1)
                 if found.chat:
@@ -84,6 +86,8 @@ class Job:
                 report.problem = f"{where}: {str(error).rstrip('.')}."
         report.fraction = source.fraction
         yield from self._write(batch)
+        if stream.has_title:
+            report.left_out["lines of text above the JSON"] += 1
         if stream.has_bad_bytes:
             report.left_out["the bytes that are not text (now \ufffd), in files"] += 1
 
@@ -103,4 +107,6 @@ class Job:
         try:
             self._report.personas = self._library.import_file(self._visitor, self._path, self._name)
         except UserError as error:
+            if not self._is_json:
+                raise
             raise UserError(f"{error} It has no chats either (known: {NAMES}).") from None

@@ -49,7 +49,7 @@ class JsonStream:
         self._json = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
         self._text, self._at, self._line, self._ended = "", 0, 1, False
         self._widen()
-        self.head = self._text
+        self.head, self.has_title = self._text, False
 
     @property
     def has_bad_bytes(self) -> bool:
@@ -58,7 +58,10 @@ class JsonStream:
     def __iter__(self) -> Iterator[Entry]:
         self._next_character()
         if title := _TITLE.match(self._text, self._at):
+            self.has_title = True
             self._move(title.end())
+        if self._next_character() not in "[{":
+            return
         group, in_array = 0, False
         while character := self._next_character():
             if character == ("]" if in_array else "["):

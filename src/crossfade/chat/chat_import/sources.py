@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
-from zipfile import ZipFile
+from zipfile import ZipFile, ZipInfo
 
-from crossfade.chat.files import member_path, members, open_member, open_zip, too_large
+from crossfade.chat.files import MIB, member_path, members, open_member, open_zip, too_large
 from crossfade.sdk import UserError
 
 # Large ChatGPT exports come in numbered parts.
@@ -24,6 +24,9 @@ class Source:
     #: In bytes: the sources before this one, and all of them.
     before: int
     total: int
+    #: Reads a zip's member to its checksum, a piece at a time. Damage would otherwise show only once the
+    #: garbled chats had been stored.
+    check: Iterable[None] = ()
 
     @property
     def fraction(self) -> float:
@@ -56,5 +59,11 @@ def _zipped(archive: ZipFile, name: str, limit: int) -> Generator[Source, None, 
         raise too_large(f"Unpacked, {name}", limit)
     for member in sorted(chosen, key=member_path):
         with open_member(archive, member, name, limit) as inner:
-            yield Source(inner, member.filename[-80:], done, total)
+            yield Source(inner, member.filename[-80:], done, total, _check(archive, member))
         done += member.file_size
+
+
+def _check(archive: ZipFile, member: ZipInfo) -> Iterator[None]:
+    with archive.open(member) as file:
+        while file.read(8 * MIB):
+            yield
