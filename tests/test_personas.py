@@ -2,18 +2,21 @@ import pytest
 
 from crossfade import BUNDLED
 from crossfade.chat.orders import slider_order
-from crossfade.chat.personas import read_personas
+from crossfade.chat.persona_library import PersonaLibrary
+from crossfade.chat.visitors import OWNER
 from crossfade.sdk import UserError
 from crossfade.ui.examples import EXAMPLES
 
 
-def read(tmp_path, text, encoding="utf-8"):
-    (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
-    return read_personas([BUNDLED / "personalities", tmp_path])
+def read(home, text=None, encoding="utf-8", file="mine.yaml"):
+    (home / "personalities").mkdir(exist_ok=True)
+    if text is not None:
+        (home / "personalities" / file).write_bytes(text.encode(encoding))
+    return PersonaLibrary(BUNDLED / "personalities", home).personas(OWNER)
 
 
-def test_the_bundled_personas_cover_the_examples():
-    personas = read_personas([BUNDLED / "personalities"])
+def test_the_bundled_personas_cover_the_examples(tmp_path):
+    personas = read(tmp_path)
     assert not personas.problems
     assert len(personas.all) >= 10
     assert {"Assistant", "Cheerful", "Rude", "Pirate"} <= {persona.name for persona in personas.all}
@@ -33,15 +36,16 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
     [
         ("name: Mine\nsystem: Note: this", "line 2"),
         ("- a list", "expected fields"),
-        ("\0\1\2", "not YAML text"),
-        ("[" * 5000, "YAML"),
+        ("\0\1\2", "not text"),
+        ("system: " + "[" * 5000, "nest"),
+        ("name: Mine\nsystem: x\nSystem: y", "given twice"),
+        ("name: Mine\nsystem: {{char}} is", "in quotes"),
         ("#" * 2**21, "larger than 1 MiB"),
         ("name: Mine", "`system` is missing"),
         ("name: Mine\nsystem: {a: b}", "`system` must be text"),
         ("name: Mine\nsystem: x\nsytem: y", "`sytem` is not a known field"),
         ("name: Mine\nsystem: x\nscale: high", "`scale`"),
         ("name: Mine\nsystem: x\nscale: nan", "`scale`"),
-        ("name: Mine\nsystem: x\nagainst: Asistant", "Did you mean 'Assistant'"),
         ("name: Mine\nsystem: x\nsampling: {temprature: 1}", "Did you mean 'temperature'"),
         ("name: Mine\nsystem: x\nsampling: {top_p: 7}", "top_p must be"),
         ("name: Mine\nsystem: x\nsampling: {top_p: hot}", "top_p"),
@@ -59,14 +63,14 @@ def test_a_bad_file_is_explained_and_the_others_still_load(tmp_path, text, compl
 
 
 def test_your_own_persona_replaces_a_bundled_one_but_not_its_neighbour(tmp_path):
-    (tmp_path / "other.yml").write_text("name: pirate\nsystem: Second")
+    read(tmp_path, "name: pirate\nsystem: Second", file="other.yml")
     personas = read(tmp_path, "name: Pirate\nsystem: First")
     assert personas.named("Pirate").system == "First"
     assert "already has the name" in personas.problems[0]
 
 
-def test_a_word_is_a_name_and_a_sentence_is_a_prompt():
-    personas = read_personas([BUNDLED / "personalities"])
+def test_a_word_is_a_name_and_a_sentence_is_a_prompt(tmp_path):
+    personas = read(tmp_path)
     for name in ("pirate", "Ｐｉｒａｔｅ", "Pirate\xa0"):
         assert personas.named_or_text(name).name == "Pirate"
     for text in ("Be brief.", "", "你是一个海盗"):

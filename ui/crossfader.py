@@ -5,13 +5,13 @@ from typing import Any
 
 import gradio as gr
 
+from crossfade.chat.macros import expand
 from crossfade.chat.orders import Voice, crossfade
-from crossfade.chat.personas import Persona, Personas
+from crossfade.chat.personas import NOBODY, Persona, Personas
 from crossfade.sdk import _checks as check
 
 from .widgets import Updates, scripted
 
-NOBODY = "No persona"
 _LOWEST, _HIGHEST = -1, 4
 
 
@@ -30,23 +30,24 @@ class Side:
                 elem_classes="prompt",
             )
 
+    def offer(self, personas: Personas) -> Updates:
+        return {self.name: gr.update(choices=[*personas.names, NOBODY])}
+
     def show(self, personas: Personas, name: str, system: str) -> Updates:
-        choices = [*(persona.name for persona in personas.all), NOBODY]
         persona = personas.find(name) or personas.find(name.removesuffix(" (edited)"))
         chosen = persona.name if persona else NOBODY
-        return {self.name: gr.update(choices=choices, value=chosen), self.prompt: system}
+        return {self.name: self.offer(personas)[self.name] | {"value": chosen}, self.prompt: system}
 
     def read(self, personas: Personas, values: Mapping[Any, Any]) -> Persona:
         """The prompt as it stands in the box, named so that a reply's label is true to it."""
-        system = check.text("The prompt", values[self.prompt] or "")
+        typed = check.text("The prompt", values[self.prompt] or "")
         persona = personas.find(str(values[self.name]))
-        if not system:
-            name = NOBODY
-        elif persona:
-            name = persona.name if system == persona.system else f"{persona.name} (edited)"
-        else:
-            name = "Custom"
-        return Persona.model_construct(name=name, system=system)
+        if persona and personas.is_prompt_of(persona.name, typed):
+            return persona
+        if persona and typed:
+            system = expand(typed, persona.char, personas.user)
+            return persona.but(name=f"{persona.name} (edited)", system=system)
+        return Persona.unnamed(typed).but(name="Custom" if typed else NOBODY)
 
 
 class Crossfader:
@@ -76,15 +77,7 @@ class Crossfader:
     def show(self, personas: Personas, voices: Sequence[Voice]) -> Updates:
         a, b = voices
         sides = self.a.show(personas, a.name, a.system or "") | self.b.show(personas, b.name, b.system or "")
-        return sides | {self.scale: a.weight}
+        return sides | self.show_scale(a.weight)
 
-    def pick(self, personas: Personas, side: Side, name: str) -> Updates:
-        """Persona A brings along its opposite and its scale, where it has them."""
-        persona = personas.find(name) or Persona.unnamed("")
-        updates = side.show(personas, persona.name, persona.system)
-        if side is self.a and persona.against is not None:
-            against = personas.named_or_text(persona.against)
-            updates |= self.b.show(personas, against.name, against.system)
-        if side is self.a and persona.scale is not None:
-            updates[self.scale] = min(max(persona.scale, _LOWEST), _HIGHEST)
-        return updates
+    def show_scale(self, scale: float) -> Updates:
+        return {self.scale: min(max(scale, _LOWEST), _HIGHEST)}

@@ -1,13 +1,16 @@
-"""What picking a persona does."""
+"""What picking a persona does, and what a change in the gallery does to the crossfader."""
 
+from dataclasses import replace
 from typing import Any
 
-from crossfade.chat.personas import Persona
+from crossfade.chat.files import lowered
+from crossfade.chat.personas import Persona, Personas, name_key
 from crossfade.chat.visitors import Visitor
+from crossfade.sdk import UserError
 
 from .crossfader import Side
 from .widgets import Updates
-from .wiring import Events, Handler, Values
+from .wiring import Events, Handler, Values, fresh
 
 
 class PersonaEvents(Events):
@@ -16,12 +19,52 @@ class PersonaEvents(Events):
         mix = [*fader.controls, *page.sampling.controls]
         for side in (fader.a, fader.b):
             self._on([side.name.input], self._persona_picker(side), [side.name], mix)
+        self._on([page.personas.select], self._use, [], mix)
+        self._on([page.personas.edit], self._follow_gallery, fader.controls, mix)
 
     def _persona_picker(self, side: Side) -> Handler:
         async def pick(visitor: Visitor, values: Values, _: Any) -> Updates:
-            page, personas, name = self._page, self._service.personas(visitor), str(values[side.name])
-            persona = personas.find(name) or Persona.unnamed("")
-            settings = persona.sampling if side is page.crossfader.a else {}
-            return page.crossfader.pick(personas, side, name) | page.sampling.show(settings)
+            personas = self._service.personas(visitor)
+            return self._pick(personas, side, personas.find(str(values[side.name])) or Persona.unnamed(""))
 
         return pick
+
+    async def _use(self, visitor: Visitor, _: Values, data: Any) -> Updates:
+        fader, personas, choice = self._page.crossfader, self._service.personas(visitor), lowered(data)
+        side = fader.b if choice.get("side") == "B" else fader.a
+        return self._pick(personas, side, personas.named(str(choice.get("name"))))
+
+    def _pick(self, personas: Personas, side: Side, persona: Persona) -> Updates:
+        """Persona A brings along its opposite, its scale and its sampling settings, where it has them."""
+        page, fader = self._page, self._page.crossfader
+        updates = side.show(personas, persona.name, persona.system)
+        if side is fader.b:
+            return updates
+        notices, settings = [], dict(persona.sampling)
+        if settings.pop("logit_bias", None):
+            notices.append(f"{persona.name}'s logit_bias is used only by commands and the API.")
+        if persona.against is not None:
+            try:
+                against = personas.named_or_text(persona.against)
+                updates |= fader.b.show(personas, against.name, against.system)
+            except UserError as error:
+                notices.append(f"{persona.name} has nothing to push against. {error}")
+        if persona.scale is not None:
+            updates |= fader.show_scale(persona.scale)
+        return updates | page.sampling.show(settings) | {page.notice: fresh(text="\n".join(notices))}
+
+    async def _follow_gallery(self, visitor: Visitor, values: Values, data: Any) -> Updates:
+        """The persona `was` has become `now`, or the visitor was called `user`, or only the list changed."""
+        fader, personas, change = self._page.crossfader, self._service.personas(visitor), lowered(data)
+        before = replace(personas, user=str(change.get("user", personas.user)))
+        updates: Updates = {}
+        for side in (fader.b, fader.a):
+            name, system = str(values[side.name]), str(values[side.prompt])
+            if name_key(name) == name_key(str(change.get("was", ""))):
+                now = personas.find(str(change.get("now", name))) or Persona.unnamed("")
+                updates |= self._pick(personas, side, now)
+            elif before.user != personas.user and before.is_prompt_of(name, system):
+                updates |= side.show(personas, name, personas.named(name).system)
+            else:
+                updates |= side.offer(personas)
+        return updates

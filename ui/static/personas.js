@@ -1,5 +1,150 @@
-import { dialog } from "./dialog.js";
+// The persona gallery.
 
-export function mount({ element }) {
-  dialog(element, "personas", "Personas", () => {});
+import { dialog } from "./dialog.js";
+import { call, getJson, h, subscribe, url } from "./dom.js";
+import { about, avatar, filePicker } from "./persona-parts.js";
+import { editor } from "./persona-editor.js";
+import { importFiles } from "./persona-import.js";
+
+const PAGE = 60;
+
+export function mount({ element, trigger }) {
+  const view = dialog(element, "personas", "Personas", opened);
+  const { attempt } = view;
+  let listing = { user: "" };
+  let limit = PAGE;
+  let asked = 0;
+
+  const search = h("input", { type: "search", "aria-label": "Search personas", placeholder: "Search", input: find });
+  const [importButton, chooser] = filePicker("Import", { multiple: true }, take);
+  const report = h("div", { class: "persona-report", role: "status" });
+  const skipped = h("details", { class: "persona-skipped" });
+  const cards = h("ul", { class: "persona-cards", "aria-label": "Personas" });
+  const nothing = h("p", { class: "persona-nothing", hidden: true }, "No persona matches.");
+  const more = h("button", { class: "button", click: () => attempt(() => draw(limit + PAGE)) });
+  const user = h("input", { maxlength: 200, change: () => attempt(rename) });
+  const create = h("button", { class: "button primary", click: () => attempt(() => edit()) }, "New persona");
+  const gallery = h(
+    "div",
+    { class: "persona-gallery" },
+    h("div", { class: "persona-tools" }, search, importButton, chooser, create),
+    report,
+    skipped,
+    cards,
+    nothing,
+    more,
+    h(
+      "footer",
+      {},
+      h("label", {}, "Personas call you", user),
+      h("a", { class: "button", href: url("personas/export"), download: true }, "Export mine"),
+    ),
+  );
+  const sheet = h("div", { hidden: true });
+  view.body.append(gallery, sheet);
+  gallery.addEventListener("dragover", (event) => event.preventDefault());
+  gallery.addEventListener("drop", (event) => {
+    if (!event.dataTransfer.files.length) return;
+    event.preventDefault();
+    take([...event.dataTransfer.files]);
+  });
+
+  // An editor that was left open stays, so that a stray click or Escape loses nothing.
+  async function opened() {
+    if (gallery.hidden) return;
+    report.replaceChildren();
+    search.value = "";
+    await draw();
+  }
+
+  function find() {
+    attempt(draw);
+  }
+
+  async function draw(count = PAGE) {
+    const turn = ++asked;
+    const answer = await call("GET", `personas?${new URLSearchParams({ query: search.value, limit: count })}`);
+    if (turn !== asked) return;
+    [listing, limit] = [answer, count];
+    const { personas, total, problems } = listing;
+    cards.replaceChildren(...personas.map(card));
+    nothing.hidden = total > 0;
+    more.hidden = total <= personas.length;
+    more.textContent = `Show more (${(total - personas.length).toLocaleString()} left)`;
+    if (document.activeElement !== user) user.value = listing.user;
+    skipped.hidden = !problems.length;
+    skipped.replaceChildren(h("summary", {}, "Some files have problems"), ...problems.map((line) => h("p", {}, line)));
+  }
+
+  function card(persona) {
+    const { name, summary } = persona;
+    const action = (label, kind, click) => h("button", { class: `quiet ${kind}`, click }, label);
+    const use = (side) => () => {
+      trigger("select", { name, side });
+      view.close();
+    };
+    return h(
+      "li",
+      { "aria-label": name },
+      avatar(persona),
+      h("div", { class: "persona-words" }, h("h3", {}, name), h("p", {}, summary)),
+      h(
+        "div",
+        { class: "persona-actions" },
+        action("Use as A", "as-a", use("A")),
+        action("Use as B", "as-b", use("B")),
+        action("Edit", "", () => attempt(() => edit(name))),
+      ),
+    );
+  }
+
+  async function edit(name) {
+    const [persona, names] = await Promise.all([
+      name && call("GET", about("one", name)),
+      call("GET", "personas/names"),
+    ]);
+    sheet.replaceChildren(editor({ persona, names, owner: listing.owner, attempt, edit, done }));
+    [gallery.hidden, sheet.hidden] = [true, false];
+    view.body.scrollTop = 0;
+    sheet.querySelector("[name=name]").focus();
+  }
+
+  async function done(words, change) {
+    if (change) trigger("edit", change);
+    sheet.replaceChildren();
+    [gallery.hidden, sheet.hidden] = [false, true];
+    report.replaceChildren(...(words ? [h("p", {}, words)] : []));
+    create.focus();
+    await draw(limit);
+  }
+
+  function take(files) {
+    attempt(async () => {
+      await importFiles(files, report);
+      search.value = "";
+      await draw();
+    });
+  }
+
+  async function rename() {
+    const before = listing.user;
+    await call("PUT", "personas/user", { name: user.value });
+    trigger("edit", { user: before });
+    await draw(limit);
+  }
+
+  // The pickers learn of new files whenever someone may be about to look for one.
+  let known = null;
+  async function sync() {
+    const names = (await getJson("personas/names"))?.join("\n");
+    const changed = known !== null && names && names !== known;
+    known = names ?? known;
+    if (!changed) return;
+    trigger("edit", {});
+    if (view.isOpen() && !gallery.hidden) await attempt(() => draw(limit));
+  }
+  subscribe("view", (name) => name || sync());
+  window.addEventListener("focus", sync);
+  document.addEventListener("focusin", (event) => event.target.matches("#crossfader .side input") && sync());
+  sync();
 }

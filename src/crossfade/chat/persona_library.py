@@ -1,30 +1,93 @@
-"""The personas that each visitor has."""
+"""The personas that each visitor has: the bundled ones, those that the owner shares, and their own."""
 
-from dataclasses import dataclass, field
+import hashlib
+import threading
+from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from crossfade.chat.personas import Personas, read_personas
-from crossfade.chat.visitors import Visitor
+from crossfade.chat import files
+from crossfade.chat.persona_files import write_file
+from crossfade.chat.persona_folder import Contents, PersonaFolder
+from crossfade.chat.persona_formats import read_personas
+from crossfade.chat.persona_formats.found import MAX_FILE_BYTES, tidy
+from crossfade.chat.persona_import import PersonaImport, add_personas, prepare_picture
+from crossfade.chat.personas import DEFAULT_USER, MAX_NAME, Entry, Personas
+from crossfade.chat.visitors import OWNER, Visitor
 from crossfade.sdk import UserError
+from crossfade.sdk._files import read_text
 
-
-@dataclass(frozen=True)
-class PersonaImport:
-    """The names that a file added, those that were there already, and what else its reader should know."""
-
-    added: list[str] = field(default_factory=list)
-    present: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+__all__ = ["PersonaImport", "PersonaLibrary"]
 
 
 class PersonaLibrary:
+    """Safe in threads. Only `personas` is quick enough for the event loop."""
+
     def __init__(self, bundled: Path, home: Path) -> None:
-        self._bundled, self._home = bundled, home
+        self._home, self._bundled = home, PersonaFolder(bundled)
+        self._folders: dict[Visitor, PersonaFolder] = {}
+        self._writers: dict[Visitor, threading.Lock] = {}
 
     def personas(self, visitor: Visitor) -> Personas:
-        personas = read_personas([self._bundled, self._home / "personalities"])
-        return personas if visitor.is_owner else Personas(personas.all)
+        problems = (
+            [*self._bundled.contents().problems, *self._own(OWNER).problems] if visitor.is_owner else None
+        )
+        return Personas(ChainMap(*self.layers(visitor)), self._user(visitor), problems)
+
+    def layers(self, visitor: Visitor) -> list[dict[str, Entry]]:
+        """A persona in an earlier layer replaces one of the same name in a later one."""
+        own, bundled = self._own(visitor), self._bundled.contents()
+        offered = {} if visitor.is_owner else self._own(OWNER).shared
+        return [own.native, own.foreign, offered, bundled.native, bundled.foreign]
+
+    def folder(self, visitor: Visitor) -> Path:
+        return self._root(visitor) / "personalities"
+
+    def set_user(self, visitor: Visitor, name: str) -> None:
+        """What `{{user}}` stands for. An empty name brings back the default."""
+        name = " ".join(tidy(name).split())
+        if len(name) > MAX_NAME:
+            raise UserError(f"Your name can have up to {MAX_NAME} characters.")
+        write_file(self._root(visitor) / "name.txt", name.encode())
 
     def import_file(self, visitor: Visitor, path: Path, name: str) -> PersonaImport:
-        """Blocks, and is safe in a thread. `name` is the name that the user knows the file by."""
-        raise UserError(f"{name} is not in a format that Crossfade reads.")
+        """`name` is the name that the user knows the file by."""
+        data = files.read_bytes(path, name, MAX_FILE_BYTES)
+        findings = read_personas(data, name)
+        beside = (
+            path if visitor.is_owner and path.name == Path(name).name and len(findings.found) == 1 else None
+        )
+        for found in findings.found:
+            prepare_picture(found, name, beside)
+        with self.writing(visitor) as personas:
+            return add_personas(findings, data, self.folder(visitor), personas)
+
+    @contextmanager
+    def writing(self, visitor: Visitor) -> Iterator[Personas]:
+        """One change to a visitor's folder at a time, so that two can't take the same name."""
+        folder = self._folders.setdefault(visitor, PersonaFolder(self.folder(visitor)))
+        with self._writers.setdefault(visitor, threading.Lock()):
+            folder.changed()
+            try:
+                yield self.personas(visitor)
+            finally:
+                folder.changed()
+                folder.contents()  # In this thread, and not in the event loop with the next message.
+
+    def _own(self, visitor: Visitor) -> Contents:
+        if visitor not in self._folders:
+            if not self.folder(visitor).exists():
+                return Contents()  # A visitor who has stored nothing costs no memory.
+            self._folders.setdefault(visitor, PersonaFolder(self.folder(visitor)))
+        return self._folders[visitor].contents()
+
+    def _root(self, visitor: Visitor) -> Path:
+        if visitor.is_owner:
+            return self._home
+        return self._home / "guests" / hashlib.sha256(visitor.id.encode()).hexdigest()[:32]
+
+    def _user(self, visitor: Visitor) -> str:
+        with suppress(OSError, UnicodeError):
+            return read_text(self._root(visitor) / "name.txt").strip() or DEFAULT_USER
+        return DEFAULT_USER

@@ -1,6 +1,7 @@
 import argparse
-import json
 
+from crossfade.chat.persona_files import kept_of, to_json
+from crossfade.chat.personas import name_key
 from crossfade.chat.service import Service
 from crossfade.chat.visitors import OWNER
 from crossfade.cli.arguments import Commands
@@ -16,9 +17,12 @@ def register(commands: Commands) -> None:
 async def run(args: argparse.Namespace, service: Service) -> None:
     personas = service.personas(OWNER)
     if args.json:
-        print(json.dumps([persona.model_dump() for persona in personas.all], ensure_ascii=False, indent=2))
+        listed = [
+            p.model_dump() | {"kept": kept_of(personas.entries[name_key(p.name)])} for p in personas.all
+        ]
+        print(to_json(listed).decode())
     else:
-        width = max((len(persona.name) for persona in personas.all), default=0)
+        width = min(30, max(map(len, personas.names), default=0))
         for persona in personas.all:
             summary = " ".join((persona.description or persona.system).split())
             print(f"{persona.name:{width}}  {summary[:100]}")
