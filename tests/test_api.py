@@ -6,12 +6,13 @@ import httpx
 import openai
 import psutil
 import pytest
+from api_support import openai_client
 from support import Server, wait_for
 
 
 @pytest.fixture
 def client(server):
-    with openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused", max_retries=0) as client:
+    with openai_client(server) as client:
         yield client
 
 
@@ -68,6 +69,40 @@ def test_the_guidance_fields(client):
     )
 
 
+def test_a_blend_takes_any_branches(client):
+    def heard(text, part, system=None):
+        return said(client, text, system, extra={"blend": [{**part, "weight": 1}]})
+
+    assert heard("[turns]", {}) == "1"
+    assert heard("[turns]", {"system": "A"}, system="Shared") == "3"
+    assert heard("ignored", {"reminder": "Last words"}) == "Last words"
+
+
+def test_a_loaded_model_says_what_it_supports(client):
+    said(client, "hi")
+    assert {"guidance", "raw", "logprobs"} <= set(client.models.retrieve("bytes").crossfade["supports"])
+    listed = {model.id: model.crossfade for model in client.models.list()}
+    assert listed["scripted:bytes"]["context_length"] == 8192
+    assert listed["scripted:downloading"] == {"supports": None, "context_length": None}
+
+
+def test_logprobs_spell_the_reply_streamed_or_not(client):
+    fields = {"logprobs": True, "top_logprobs": 2, "stop": "never"}
+    whole = ask(client, "né 🦊", **fields).choices[0].logprobs.content
+    chunks = [chunk.choices[0].logprobs for chunk in ask(client, "né 🦊", stream=True, **fields)]
+    assert [token for chunk in chunks if chunk for token in chunk.content] == whole
+    assert b"".join(bytes(token.bytes) for token in whole).decode() == "né 🦊"
+    assert [[top.logprob for top in token.top_logprobs] for token in whole] == [[0, -100]] * 8
+    assert ask(client, "hi").choices[0].logprobs is None
+
+
+def test_logit_bias_bans_and_forces_a_token_even_under_the_guard(client):
+    fields = {"model": "scripted:dice", "max_tokens": 6, "temperature": 0, "extra": {"guidance_scale": 2}}
+    first = said(client, "hi", "A", **fields)[0]
+    assert first not in said(client, "hi", "A", logit_bias={str(ord(first)): -100}, **fields)
+    assert said(client, "hi", "A", logit_bias={str(ord("!")): 100}, **fields) == "!!!!!!"
+
+
 def test_what_openai_clients_send(client):
     messages = [
         {"role": "developer", "content": [{"type": "text", "text": "Be brief"}]},
@@ -100,7 +135,8 @@ def test_a_text_plugin_refuses_only_what_would_have_an_effect(client):
     assert (
         said(client, "a b", model="echo:parrot", temperature=1, max_tokens=5, stop="b", extra=neutral) == "a "
     )
-    for name, value in {"guidance_scale": 1.5, "temperature": 0, "seed": 1, "min_p": 0.1}.items():
+    effective = {"guidance_scale": 1.5, "temperature": 0, "seed": 1, "logprobs": True, "logit_bias": {"1": 1}}
+    for name, value in effective.items():
         with pytest.raises(openai.BadRequestError) as refusal:
             ask(client, "hi", model="echo:parrot", extra={name: value}, stream=True)
         assert refusal.value.param == name
@@ -113,7 +149,7 @@ def test_a_text_plugin_refuses_only_what_would_have_an_effect(client):
         ({"guidance_scale": float("nan")}, "guidance_scale must be a number"),
         ({"guidance_scale": 1e300}, "guidance_scale must be a number"),
         ({"guidance_scale": True}, "guidance_scale must be a number"),
-        ({"guidance_guard": 2}, "guard"),
+        ({"guidance_guard": 2}, "guidance_guard must be"),
         ({"guidance_mode": "magic"}, "guidance_mode"),
         ({"guidance_scal": 2}, "Did you mean 'guidance_scale'"),
         ({"persona": "Pirat"}, "Did you mean 'Pirate'"),
@@ -124,6 +160,18 @@ def test_a_text_plugin_refuses_only_what_would_have_an_effect(client):
         ({"blend": [{"system": "A", "weight": 1}], "guidance_scale": 2}, "can't go with guidance_scale"),
         ({"tools": [{"type": "function"}]}, "tools is not supported"),
         ({"n": 10**9}, "n must be"),
+        ({"n": 0}, "n must be"),
+        ({"max_completion_tokens": -1}, "max_completion_tokens must be"),
+        ({"temperature": float("inf")}, "temperature must be"),
+        ({"seed": 10**400}, "seed must be"),
+        ({"top_logprobs": 3}, "needs logprobs"),
+        ({"logprobs": True, "top_logprobs": 21}, "top_logprobs must be"),
+        ({"logit_bias": {"x": 1}}, "logit_bias must be"),
+        ({"logit_bias": {"1": 101}}, "logit_bias must be"),
+        ({"logit_bias": {"258": 1}, "stream": True}, "token 258"),
+        ({"stop": ["x"] * 1000}, "stop may hold"),
+        ({"response_format": {"type": "json_object"}}, "response_format is not supported"),
+        ({"seed": 1, "sampler_seed": 2}, "values differ"),
         ({"\ud800": 1}, "not supported"),
         ({"messages": []}, "must not be empty"),
         ({"messages": "hi"}, "must be a list"),

@@ -39,7 +39,7 @@ class Generation:
         self.recipe = recipe
         self.stats = Stats(notices=list(notices))
         self.token_ids: list[int] = []
-        #: These two fill as the text arrives, if the order asked for them.
+        #: These two fill as the reply arrives, if the order asked for them.
         self.logprobs: list[Scored] = []
         self.prompt_logprobs: list[Scored] = []
         self._exchange = exchange
@@ -53,13 +53,19 @@ class Generation:
                 f"The prompt was cut by {event['cut']:,} tokens to leave room for the reply."
             )
 
+    async def scored_prompt(self) -> list[Scored]:
+        """Empty unless the order asked for it. It comes before any text."""
+        if self.recipe.prompt_logprobs is not None and not self.prompt_logprobs:
+            self.prompt_logprobs = (await self._exchange.next()).get("prompt", [])
+            if not self.prompt_logprobs:
+                await self._exchange.next()  # That was an error's event, and this raises the error.
+        return self.prompt_logprobs
+
     async def __aiter__(self) -> AsyncIterator[str]:
         stats, first_at = self.stats, None
+        await self.scored_prompt()
         while stats.finish_reason is None:
             event = await self._exchange.next()
-            if event["event"] == "scored":
-                self.prompt_logprobs = event["prompt"]
-                continue
             if event["event"] == "delta":
                 if first_at is None:
                     first_at = event["at"]

@@ -7,9 +7,8 @@ from types import MappingProxyType
 from typing import Any
 
 from crossfade.chat.personas import MAX_SCALE, Persona, Personas
-from crossfade.sdk import Branch, Message, Request, Sampling, UserError
+from crossfade.sdk import Branch, Message, Raw, Request, Sampling, UserError
 from crossfade.sdk import _checks as check
-from crossfade.sdk.request import Raw
 
 #: Where the page and `ask` start from. The API starts from neutral settings.
 CHAT_DEFAULTS: Mapping[str, Any] = MappingProxyType({"temperature": 0.7, "top_p": 0.9, "max_tokens": 1024})
@@ -25,6 +24,13 @@ class Voice:
     system: str | None
     weight: float
     reminder: str = ""
+
+    @classmethod
+    def of(cls, persona: Persona | None, weight: float) -> "Voice":
+        """With no persona there is no system message."""
+        return (
+            cls(persona.name, persona.system, weight, persona.reminder) if persona else cls("", None, weight)
+        )
 
 
 @dataclass(frozen=True)
@@ -110,6 +116,8 @@ class Order:
                     if value != self.defaults.get(name):
                         left_out.append(name)
                 wanted[name] = neutral[name]
+            if self.raw and self.raw.cut and "max_length" not in supports:
+                left_out.append("cutting a long prompt")
             if "seed" in supports and wanted["seed"] is None:
                 wanted["seed"] = secrets.randbits(31)
         notices = [f"Not used, as this backend lacks it: {', '.join(left_out)}."] if left_out else []
@@ -135,10 +143,7 @@ class Order:
 def crossfade(a: Persona | None, b: Persona | None, scale: object) -> list[Voice]:
     """Persona A at `scale` and B at the rest. No A means no system message; no B means an empty one."""
     scale = check.number("guidance_scale", scale, -MAX_SCALE, MAX_SCALE)
-    return [
-        Voice(a.name if a else "", a.system if a else None, scale, a.reminder if a else ""),
-        Voice(b.name if b else "", b.system if b else "", 1 - scale, b.reminder if b else ""),
-    ]
+    return [Voice.of(a, scale), Voice.of(b or Persona.unnamed(""), 1 - scale)]
 
 
 def slider_order(
@@ -158,22 +163,21 @@ def slider_order(
     return Order(crossfade(a, b, scale), settings, a.sampling if a else {}, defaults, mix_param)
 
 
-def blend_order(parts: Sequence[tuple[Persona, object]], settings: Mapping[str, Any]) -> Order:
+def blend_order(parts: Sequence[Voice], settings: Mapping[str, Any]) -> Order:
     """Weights are scaled so that they sum to 1."""
     if not 1 <= len(parts) <= MAX_BRANCHES:
         raise UserError(f"blend must have from 1 to {MAX_BRANCHES} parts.", param="blend")
-    weights = [check.number("blend.weight", weight, -MAX_SCALE, MAX_SCALE) for _, weight in parts]
+    weights = [check.number("blend.weight", part.weight, -MAX_SCALE, MAX_SCALE) for part in parts]
     total = sum(weights)
     if total <= 0 or max(map(abs, weights)) > 2 * MAX_SCALE * total:
         raise UserError(
             f"The weights of blend must sum to clearly more than 0, not {total:g}.", param="blend"
         )
-    voices = [
-        Voice(p.name, p.system, w / total, p.reminder) for (p, _), w in zip(parts, weights, strict=True)
-    ]
+    voices = [replace(part, weight=part.weight / total) for part in parts]
     return Order(voices, settings, mix_param="blend")
 
 
 def _unsupported(model: str, what: str, param: str) -> UserError:
-    message = f"{model} does not support {what}. Leave out {param}, or choose another backend."
+    remedy = f"Send {param} as text" if what == "token_prompts" else f"Leave out {param}"
+    message = f"{model} does not support {what}. {remedy}, or choose another backend."
     return UserError(message, code="unsupported_parameter", param=param)

@@ -49,10 +49,10 @@ def open_service(args: argparse.Namespace) -> Service:
     return Service(home, folders)
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
+def add_model(parser: argparse.ArgumentParser, *aliases: str) -> None:
     group = parser.add_argument_group("model")
     group.add_argument(
-        "--model", metavar="ID", help="plugin:name, a hub name or a path (default: by hardware)"
+        "--model", *aliases, metavar="ID", help="plugin:name, a hub name or a path (default: by hardware)"
     )
     group.add_argument("--dtype", help="auto, float32, bfloat16 or float16")
     group.add_argument(
@@ -75,10 +75,18 @@ def chosen_model(args: argparse.Namespace, service: Service) -> Model:
 
 def add_generation(parser: argparse.ArgumentParser, *, needs_pair: bool) -> None:
     parser.add_argument("text", metavar="TEXT", help="your message")
+    add_personas(parser, needs_pair=needs_pair)
+    add_model(parser)
+    add_sampling(parser)
+
+
+def add_personas(parser: argparse.ArgumentParser, *, needs_pair: bool = False) -> None:
     either = "a persona's name, or a system prompt"
     parser.add_argument("--persona", metavar="P", required=needs_pair, help=f"persona A: {either}")
     parser.add_argument("--against", metavar="P", help=f"persona B: {either}")
-    add_model(parser)
+
+
+def add_sampling(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("sampling")
     group.add_argument("--max-tokens", type=int, metavar="N")
     group.add_argument("--temperature", type=number, metavar="X", help="0 is greedy")
@@ -97,12 +105,15 @@ def add_generation(parser: argparse.ArgumentParser, *, needs_pair: bool) -> None
 def chosen_order(
     args: argparse.Namespace, service: Service, scale: float | None, defaults: Mapping[str, Any]
 ) -> Order:
-    if not args.text.strip():
+    if "text" in args and not args.text.strip():
         raise UserError("The message is empty.")
     personas = service.personas(OWNER)
     a, b = (None if text is None else personas.named_or_text(text) for text in (args.persona, args.against))
-    settings = {name: value for name in SAMPLING_SETTINGS if (value := getattr(args, name)) is not None}
-    return slider_order(lambda: personas, a, b, scale, settings, defaults)
+    return slider_order(lambda: personas, a, b, scale, chosen_settings(args), defaults)
+
+
+def chosen_settings(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name in SAMPLING_SETTINGS if (value := getattr(args, name)) is not None}
 
 
 def _folder(name: str) -> Path:

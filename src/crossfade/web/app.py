@@ -13,9 +13,10 @@ from starlette.responses import Response
 from crossfade.backends.worker import WorkerError
 from crossfade.chat.service import Service
 from crossfade.sdk import UserError
+from crossfade.web.api import api_routes
+from crossfade.web.body import BodyLimit, TooLarge
 from crossfade.web.errors import error_response
 from crossfade.web.identity import Identity
-from crossfade.web.openai import openai_routes
 
 
 def create_app(service: Service, mount_page: Callable[[FastAPI, Service], None]) -> FastAPI:
@@ -26,18 +27,16 @@ def create_app(service: Service, mount_page: Callable[[FastAPI, Service], None])
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    app.include_router(openai_routes(service))
-
-    @app.api_route("/v1/{path:path}", methods=["GET", "POST", "PUT", "DELETE"])
-    async def no_such_route(request: Request) -> None:
-        raise UserError(f"There is no route {request.method} {request.url.path}.", code="not_found")
+    app.include_router(api_routes(service))
 
     @app.exception_handler(UserError)
     @app.exception_handler(WorkerError)
-    async def refuse(_: Request, error: Exception) -> Response:
-        return error_response(error)
+    @app.exception_handler(TooLarge)
+    async def refuse(request: Request, error: Exception) -> Response:
+        return error_response(error.refusal if isinstance(error, TooLarge) else error, request.scope)
 
     mount_page(app, service)
+    app.add_middleware(BodyLimit)
     app.add_middleware(Identity)  # Added last, so it runs first.
     return app
 

@@ -1,8 +1,9 @@
-"""Errors in OpenAI's shape."""
+"""Errors in OpenAI's shape, or in Hugging Face's on the route that its clients use."""
 
 from typing import Any
 
 from starlette.responses import JSONResponse
+from starlette.types import Scope
 
 from crossfade.sdk import UserError
 
@@ -11,11 +12,13 @@ _STATUS = {
     "model_gated": 403,
     "not_found": 404,
     "model_not_found": 404,
+    "too_large": 413,
     "download_failed": 502,
+    "backend_error": 502,
 }
 
 
-def describe(error: Exception) -> tuple[int, dict[str, Any]]:
+def describe(error: Exception, scope: Scope | None = None) -> tuple[int, dict[str, Any]]:
     """The status and body for a UserError or a WorkerError."""
     if isinstance(error, UserError):
         status, code, param = _STATUS.get(error.code, 400), error.code, error.param
@@ -24,9 +27,12 @@ def describe(error: Exception) -> tuple[int, dict[str, Any]]:
     kind = "server_error" if status >= 500 else "invalid_request_error"
     # A message may quote a request, and JSON can carry lone surrogates that UTF-8 can't.
     message, param = (text and text.encode(errors="replace").decode() for text in (str(error), param))
+    if scope and getattr(scope.get("route"), "path", None) == "/":
+        kind = "generation" if status >= 500 else "validation"
+        return status, {"error": message, "error_type": kind, "param": param, "code": code}
     return status, {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
-def error_response(error: Exception) -> JSONResponse:
-    status, body = describe(error)
+def error_response(error: Exception, scope: Scope | None = None) -> JSONResponse:
+    status, body = describe(error, scope)
     return JSONResponse(body, status)

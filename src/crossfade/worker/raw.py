@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 
-from crossfade.sdk import Request, Tokenizer, UserError
-from crossfade.sdk.request import Raw
+from crossfade.sdk import Raw, Request, Tokenizer, UserError
 from crossfade.worker.prompts import Prompts
 
 
 def fit_raw(request: Request, tokenizer: Tokenizer, context: int) -> Prompts:
     raw, limit = request.raw, request.sampling.max_tokens
     assert raw
-    size = tokenizer.vocabulary_size or 0
-    if unknown := [token for token in raw.tokens if not 0 <= token < size]:
-        raise UserError(f"The prompt has token {unknown[0]}, which this model lacks.", param="prompt")
+    check_known(tokenizer, "prompt", raw.tokens)
     longest = _longest_prompt(raw, context, limit)
     start = list(tokenizer.start_token_ids) if raw.add_start else []
 
@@ -44,6 +41,12 @@ def fit_raw(request: Request, tokenizer: Tokenizer, context: int) -> Prompts:
     return Prompts(
         max_tokens=min(limit or room, room), tokens=tokens, cut=len(whole) - len(prompt), continued=tokens[0]
     )
+
+
+def check_known(tokenizer: Tokenizer, name: str, tokens: Sequence[int]) -> None:
+    """An ID past the end of the embeddings would fail every reply in its batch."""
+    if tokens and tokenizer.vocabulary_size and max(tokens) >= tokenizer.vocabulary_size:
+        raise UserError(f"{name} has token {max(tokens)}, which this model lacks.", param=name)
 
 
 def _longest_prompt(raw: Raw, context: int, limit: int | None) -> int:

@@ -9,7 +9,7 @@ from crossfade.sdk import Engine, Job, Request, Sampler, Token, UserError
 from crossfade.sdk._wire import Line
 from crossfade.worker.batching import BatchEngine
 from crossfade.worker.prompts import Prompter, Prompts
-from crossfade.worker.raw import fit_raw
+from crossfade.worker.raw import check_known, fit_raw
 from crossfade.worker.scoring import ScoredPrompt, Spelling
 from crossfade.worker.text import Detokenizer, StopStrings
 from crossfade.worker.threads import Ended, ThreadEngine
@@ -61,6 +61,7 @@ class Runner:
         try:
             if prompter:
                 tokenizer = prompter.tokenizer
+                check_known(tokenizer, "logit_bias", [token for token, _ in sampling.logit_bias])
                 raw = request.raw and fit_raw(request, tokenizer, prompter.context_length)
                 prompts = raw or prompter.fit(request)
                 detokenizer = Detokenizer(

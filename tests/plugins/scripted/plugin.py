@@ -1,7 +1,11 @@
-"""A LogitsModel that says the last message back, one byte a token, until it reaches a direction."""
+"""A LogitsModel that says the last message back, one byte a token, until it reaches a direction.
+
+A raw prompt is its own last message if it ends in "=". The model `dice` has no script: see `dice`.
+"""
 
 import os
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +22,7 @@ class Bytes(Tokenizer):
     )
     eos_token = "<|end|>"
     eos_token_ids = (END,)
+    vocabulary_size = 258
     special_tokens = {"<|start|>": START, "<|end|>": END}  # noqa: RUF012
 
     def encode(self, text):
@@ -53,8 +58,29 @@ class Scripted(LogitsModel):
         return logits
 
 
+class Dice(Scripted):
+    prefill_tokens = 5
+
+    def forward(self, rows):
+        return [self.forward_all(row)[-1] for row in rows]
+
+    def forward_all(self, row):
+        tokens = self.cache[row.slot] = self.cache.get(row.slot, [])[: row.start] + list(row.tokens)
+        return [dice(tokens[: end + 1]) for end in range(row.start, len(tokens))]
+
+
+def dice(tokens):
+    """Scores that depend on every token so far, and that favour small letters."""
+    logits = np.random.default_rng(zlib.crc32(str(list(tokens)).encode())).normal(size=258)
+    logits[ord("a") : ord("z") + 1] += 20
+    return logits
+
+
 def next_token(tokens):
     turns = bytes(min(token, 0xFF) if token != START else 0xFE for token in tokens).split(b"\xfe")
+    if len(turns) == 1 and b"=" in turns[0]:
+        script, _, said = turns[0].partition(b"=")
+        turns = [b"", b"user\n" + script + b"\xff", b"assistant\n" + said]
     if len(turns) < 3 or not turns[-1].startswith(b"assistant\n"):
         return END
     script, said = turns[-2].partition(b"\n")[2][:-1], turns[-1].partition(b"\n")[2]
@@ -80,4 +106,4 @@ def load(model):
     if model.id == "downloading":
         model.progress("Downloading: 2 of 5 MB", 0.4)
         time.sleep(600)
-    return Scripted(model.options)
+    return Dice(model.options) if model.id == "dice" else Scripted(model.options)

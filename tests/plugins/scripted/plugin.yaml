@@ -12,5 +12,6 @@ models:
     options: {delay: 0.02}
   - id: tiny
     options: {context: 256}
+  - id: dice
   - id: broken
   - id: downloading

@@ -1,0 +1,127 @@
+"""Generates a call's replies while the response is sent, so that a client that leaves cancels them."""
+
+import asyncio
+import json
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from crossfade.backends.catalog import Model
+from crossfade.backends.worker import WorkerError
+from crossfade.chat.generation import Generation, Scored
+from crossfade.chat.models import Models
+from crossfade.sdk import UserError
+from crossfade.web.call import Call, Prompt
+from crossfade.web.errors import describe, error_response
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Choice:
+    index: int
+    prompt: Prompt
+    generation: Generation
+
+    async def parts(self) -> AsyncIterator[tuple[str, list[Scored]]]:
+        """Each piece of text, with the tokens that were scored since the last."""
+        told = 0
+        async for piece in self.generation:
+            scored = self.generation.logprobs[told:]
+            told += len(scored)
+            if piece or scored:
+                yield piece, scored
+
+    async def text(self) -> str:
+        return "".join([piece async for piece in self.generation])
+
+
+class Answer(Response, ABC):
+    """A subclass gives the shapes of one route."""
+
+    def __init__(self, models: Models, model: Model, call: Call) -> None:
+        super().__init__()
+        self._models, self.model, self.call = models, model, call
+
+    @abstractmethod
+    async def whole(self, choices: Sequence[Choice]) -> object: ...
+
+    def events(self, choice: Choice) -> AsyncIterator[Json]:
+        """For a route that streams."""
+        raise NotImplementedError
+
+    def last_events(self, choices: Sequence[Choice]) -> list[Json | str]:
+        return []
+
+    def notices(self, choices: Sequence[Choice]) -> list[str]:
+        own = (notice for choice in choices for notice in choice.generation.stats.notices)
+        return list(dict.fromkeys([*self.call.notices, *own]))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        work = asyncio.create_task(self._respond(scope, receive, send))
+        leaving = asyncio.create_task(_disconnect(receive))
+        leaving.add_done_callback(lambda _: work.cancel())
+        try:
+            await asyncio.wait([work])
+        finally:
+            leaving.cancel()
+        if not work.cancelled():
+            work.result()
+
+    async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            async with AsyncExitStack() as stack:
+                choices: list[Choice] = []
+                for prompt in self.call.prompts:
+                    for number in range(self.call.choices):
+                        reply = self._models.generate(self.model, prompt.history, prompt.order, number)
+                        choices.append(Choice(len(choices), prompt, await stack.enter_async_context(reply)))
+                # Two of the routes have no room for these in their answers.
+                notices = " ".join(self.notices(choices)[:5])
+                headers = (
+                    {"crossfade-notices": notices.encode("ascii", "replace").decode()} if notices else {}
+                )
+                if self.call.stream:
+                    return await self._stream(choices, headers, scope, send)
+                response = JSONResponse(await self.whole(choices), headers=headers)
+        except (UserError, WorkerError) as error:
+            response = error_response(error, scope)
+        return await response(scope, receive, send)
+
+    async def _stream(self, choices: Sequence[Choice], headers: Json, scope: Scope, send: Send) -> None:
+        async def emit(data: Json | str) -> None:
+            # In ASCII, since some clients end a line at U+2028.
+            line = f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
+            await send({"type": "http.response.body", "body": line.encode(), "more_body": True})
+
+        async def relay(choice: Choice) -> None:
+            async for event in self.events(choice):
+                await emit(event)
+
+        headers = headers | {
+            "content-type": "text/event-stream; charset=utf-8",
+            "cache-control": "no-store",
+            "x-accel-buffering": "no",  # Or nginx would hold the tokens back.
+        }
+        pairs = [(name.encode(), value.encode()) for name, value in headers.items()]
+        await send({"type": "http.response.start", "status": 200, "headers": pairs})
+        try:
+            async with asyncio.TaskGroup() as group:
+                for choice in choices:
+                    group.create_task(relay(choice))
+        except* (UserError, WorkerError) as failures:
+            await emit(describe(failures.exceptions[0], scope)[1])
+        else:
+            for event in self.last_events(choices):
+                await emit(event)
+        await send({"type": "http.response.body"})
+
+
+async def _disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

@@ -1,0 +1,79 @@
+"""The routes of the HTTP API."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
+from starlette.responses import Response
+
+from crossfade.chat.service import Service
+from crossfade.chat.visitors import Visitor
+from crossfade.sdk import UserError
+from crossfade.web.answer import Answer, Json
+from crossfade.web.body import json_body
+from crossfade.web.call import Call
+from crossfade.web.chat_completions import ChatAnswer, read_chat
+from crossfade.web.completions import CompletionAnswer, read_completion
+from crossfade.web.endpoint import EndpointAnswer, read_endpoint
+from crossfade.web.fields import Fields
+from crossfade.web.generate import GenerateAnswer, read_generate
+
+
+async def _caller(request: Request) -> Visitor:
+    """The one check of who may use the API. It comes before the body is read."""
+    visitor: Visitor = request.state.visitor
+    visitor.require_owner("use the API")
+    return visitor
+
+
+async def _fields(request: Request) -> Fields:
+    return Fields(await json_body(request))
+
+
+Caller = Annotated[Visitor, Depends(_caller)]
+Body = Annotated[Fields, Depends(_fields)]
+
+
+def api_routes(service: Service) -> APIRouter:
+    router = APIRouter(dependencies=[Depends(_caller)])
+    models = service.models
+
+    def answer(shape: type[Answer], visitor: Visitor, call: Call) -> Response:
+        return shape(models, models.choose(visitor, call.model), call)
+
+    @router.post("/v1/chat/completions")
+    async def chat_completions(visitor: Caller, fields: Body) -> Response:
+        return answer(ChatAnswer, visitor, read_chat(fields, lambda: service.personas(visitor)))
+
+    @router.post("/v1/completions")
+    async def completions(visitor: Caller, fields: Body) -> Response:
+        return answer(CompletionAnswer, visitor, read_completion(fields))
+
+    @router.post("/generate")
+    async def generate(visitor: Caller, fields: Body) -> Response:
+        return answer(GenerateAnswer, visitor, read_generate(fields, lambda: service.personas(visitor)))
+
+    @router.post("/")
+    async def endpoint(visitor: Caller, fields: Body) -> Response:
+        return answer(EndpointAnswer, visitor, read_endpoint(fields))
+
+    def described(visitor: Visitor, id: str) -> Json:
+        status = models.status(visitor, id)
+        own = {
+            "supports": status.supports and sorted(status.supports),
+            "context_length": status.context_length,
+        }
+        return {"id": id, "object": "model", "created": 0, "owned_by": id.partition(":")[0], "crossfade": own}
+
+    @router.get("/v1/models")
+    async def list_models(visitor: Caller) -> Json:
+        return {"object": "list", "data": [described(visitor, id) for id in models.listed(visitor)]}
+
+    @router.get("/v1/models/{name:path}")
+    async def one_model(name: str, visitor: Caller) -> Json:
+        return described(visitor, models.choose(visitor, name).id)
+
+    @router.api_route("/v1/{path:path}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
+    async def no_such_route(request: Request) -> None:
+        raise UserError(f"There is no route {request.method} {request.url.path}.", code="not_found")
+
+    return router
