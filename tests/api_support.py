@@ -1,14 +1,8 @@
 """Helpers for the tests of the HTTP API."""
 
-import importlib.util
-
 import numpy as np
 import openai
-from support import PLUGINS
-
-_spec = importlib.util.spec_from_file_location("scripted_plugin", PLUGINS / "scripted" / "plugin.py")
-scripted = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(scripted)
+from plugins.scripted.plugin import Bytes, dice
 
 
 def openai_client(server):
@@ -21,8 +15,8 @@ def log_softmax(logits):
 
 def dice_mix(*branches):
     """The log-probabilities of scripted:dice after each (text, weight), mixed."""
-    encode = scripted.Bytes().encode
-    return log_softmax(sum(weight * log_softmax(scripted.dice(encode(text))) for text, weight in branches))
+    encode = Bytes().encode
+    return log_softmax(sum(weight * log_softmax(dice(encode(text))) for text, weight in branches))
 
 
 def dice_greedy(count, *branches):
