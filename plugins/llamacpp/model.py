@@ -1,0 +1,89 @@
+"""Each cache slot is a sequence of one llama.cpp context, and a step's rows are one batch."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import llama_cpp
+import numpy as np
+from numpy.typing import NDArray
+
+from crossfade.sdk import LogitsModel, Row, Tokenizer
+
+from .log import Log
+
+#: A slot, a position, the token there, and whether its logits are wanted.
+_Entry = tuple[int, int, int, bool]
+
+
+class Sequences(LogitsModel):
+    def __init__(self, context: Any, tokenizer: Tokenizer, context_length: int, log: Log) -> None:
+        self.tokenizer = tokenizer
+        self.context_length = context_length
+        self.slots = llama_cpp.llama_n_seq_max(context)
+        self._context = context
+        self._log = log
+        self._memory = llama_cpp.llama_get_memory(context)
+        self._batch_size = llama_cpp.llama_n_batch(context)
+        self._batch = llama_cpp.llama_batch_init(self._batch_size, 0, 1)
+        self._held: list[list[int]] = [[] for _ in range(self.slots)]
+
+        weights = llama_cpp.llama_get_model(context)
+        self._vocabulary_size = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(weights))
+        self._logits_pointer = ctypes.POINTER(ctypes.c_float * self._vocabulary_size)
+        # A recurrent layer has one state for the whole sequence, so there is no going back in it.
+        self._rewinds = not (
+            llama_cpp.llama_model_is_recurrent(weights) or llama_cpp.llama_model_is_hybrid(weights)
+        )
+
+    def forward(self, rows: Sequence[Row]) -> NDArray[np.float32]:
+        return self._run([entry for row in rows for entry in self._entries(row, scored=1)])
+
+    def forward_all(self, row: Row) -> NDArray[np.float32]:
+        return self._run(self._entries(row, scored=len(row.tokens)))
+
+    def copy_prefix(self, source: int, target: int, length: int) -> bool:
+        if not self._rewinds:
+            return False
+        llama_cpp.llama_memory_seq_rm(self._memory, target, -1, -1)
+        llama_cpp.llama_memory_seq_cp(self._memory, source, target, 0, length)
+        self._held[target] = self._held[source][:length]
+        return True
+
+    def _entries(self, row: Row, scored: int) -> list[_Entry]:
+        """What the slot lacks of the row, with logits for the last `scored` tokens."""
+        start = self._rewind(row.slot, row.start)
+        held = self._held[row.slot]
+        held[row.start :] = row.tokens
+        return [(row.slot, at, held[at], at >= len(held) - scored) for at in range(start, len(held))]
+
+    def _rewind(self, slot: int, length: int) -> int:
+        """Forgets all but the first `length` tokens, or else everything. Gives how many are left."""
+        if length and length == len(self._held[slot]):
+            return length
+        if length and self._rewinds and llama_cpp.llama_memory_seq_rm(self._memory, slot, length, -1):
+            return length
+        llama_cpp.llama_memory_seq_rm(self._memory, slot, -1, -1)
+        return 0
+
+    def _run(self, entries: Sequence[_Entry]) -> NDArray[np.float32]:
+        logits = np.empty((sum(wanted for *_, wanted in entries), self._vocabulary_size), np.float32)
+        unfilled = iter(logits)
+        # A batch above n_batch aborts the process.
+        for first in range(0, len(entries), self._batch_size):
+            for scores in self._decode(entries[first : first + self._batch_size]):
+                next(unfilled)[:] = scores
+        return logits
+
+    def _decode(self, entries: Sequence[_Entry]) -> list[NDArray[np.float32]]:
+        """The results are llama.cpp's own buffer."""
+        batch = self._batch
+        batch.n_tokens = len(entries)
+        for index, (slot, position, token, wanted) in enumerate(entries):
+            batch.token[index], batch.pos[index], batch.logits[index] = token, position, wanted
+            batch.n_seq_id[index], batch.seq_id[index][0] = 1, slot
+        if status := llama_cpp.llama_decode(self._context, batch):
+            raise RuntimeError(f"llama_decode returned {status}: {self._log.take_error()}")
+        indices = (index for index, (*_, wanted) in enumerate(entries) if wanted)
+        pointers = (llama_cpp.llama_get_logits_ith(self._context, index) for index in indices)
+        return [np.frombuffer(ctypes.cast(p, self._logits_pointer).contents, np.float32) for p in pointers]

@@ -1,0 +1,21 @@
+"""The llama.cpp backend, for GGUF files."""
+
+from crossfade.sdk import LogitsModel, ModelSpec
+
+from .context import open_context
+from .formats import check_format
+from .log import Log
+from .model import Sequences
+from .tokenizer import GgufTokenizer
+from .weights import read_weights
+
+
+def load(model: ModelSpec) -> LogitsModel:
+    path = model.file()
+    check_format(path)
+    log = Log()
+    weights = read_weights(path, model.options["gpu_layers"], log, model.progress)
+    tokenizer = GgufTokenizer(weights, path)
+    model.progress("Making room for the context")
+    context, context_length = open_context(weights, model.options, log)
+    return Sequences(context, tokenizer, context_length, log)

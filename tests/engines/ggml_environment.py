@@ -1,0 +1,49 @@
+"""Installs ctrans or llamacpp as a user would, and keeps the result.
+
+cd tests; python -m engines.ggml_environment ID      prints the home folder that has it
+"""
+
+import hashlib
+import platform
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from engines.harness import CACHE
+
+from crossfade.backends.environments import find_python
+from crossfade.backends.manifest import read_manifest
+
+PLUGINS = Path(__file__).parents[2] / "plugins"
+
+
+def home_with(id):
+    # llama.cpp is compiled for the very processor, and the cache may be restored on another.
+    processor = platform.processor()
+    with suppress(OSError, TypeError):
+        processor = re.search(r"^(flags|Features).*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0]
+    home = CACHE / "ggml" / f"home-{hashlib.sha256(processor.encode()).hexdigest()[:8]}"
+    if not _python(id, home):
+        command = [sys.executable, "-P", "-m", "crossfade", "plugin", "install", id, "--home", home]
+        subprocess.run(command, stdout=sys.stderr, check=True)
+    return home
+
+
+def environment_of(id):
+    """None where the app's own interpreter has the engine."""
+    home = home_with(id)
+    return None if _python(id, home) == Path(sys.executable) else home / "environments" / id
+
+
+def python_of(id):
+    return _python(id, home_with(id))
+
+
+def _python(id, home):
+    return find_python(read_manifest(PLUGINS / id).requires, home / "environments" / id)
+
+
+if __name__ == "__main__":
+    print(home_with(sys.argv[1]))
