@@ -1,0 +1,67 @@
+"""Stands in for a GPU under the official vLLM wheel. vLLM loads it as a plugin, in each of its processes.
+
+The scheduler, the executors and the GPU model runner are the real ones, and Triton's interpreter runs the
+runner's kernels. Plain torch replaces compiled code, and two kernels that are too slow to interpret.
+
+STANDIN_CACHE_TOKENS and STANDIN_CHUNK_TOKENS set the size of the cache and of a prefill chunk.
+"""
+
+import os
+from collections import defaultdict
+
+import torch
+
+BLOCK = 32
+GPUS = 2
+
+
+def install():
+    from vllm import _cpu_ops
+    from vllm.platforms.cpu import CpuPlatform
+
+    torch.ops._C.init_cpu_memory_env = lambda nodes: start_worker()
+    _cpu_ops.cpu_attn_get_scheduler_metadata = lambda **_: None
+    _cpu_ops.cpu_attn_reshape_and_cache = store
+    _cpu_ops.cpu_attention_with_kv_cache = attend
+
+    configure = CpuPlatform.check_and_update_config
+
+    def configure_small(config):
+        cache = config.cache_config
+        cache.block_size, cache.user_specified_block_size = BLOCK, True
+        cache.kv_cache_memory_bytes = 2**28
+        cache.num_gpu_blocks_override = int(os.environ.get("STANDIN_CACHE_TOKENS", 4096)) // BLOCK
+        config.scheduler_config.max_num_batched_tokens = int(os.environ.get("STANDIN_CHUNK_TOKENS", 512))
+        config.compilation_config.mode = 0
+        config.compilation_config.custom_ops = ["none"]
+        config.kernel_config.enable_jit_warmup = False
+        configure(config)
+
+    CpuPlatform.check_and_update_config = staticmethod(configure_small)
+    CpuPlatform.device_count = lambda *_: GPUS
+    CpuPlatform.ray_device_key = "GPU"
+
+
+def start_worker():
+    from vllm.v1.worker.gpu.sample import logprob, sampler
+
+    # vLLM's own pick is thrown away, and one that is always wrong shows that it is.
+    sampler.gumbel_sample = lambda logits, *_, **__: logits.argmin(dim=-1)
+    logprob._ranks_kernel = defaultdict(lambda: lambda ranks, *_, **__: ranks.zero_())
+
+
+def store(key, value, key_cache, value_cache, slots, *_, **__):
+    size = key_cache.shape[2]
+    key_cache[slots // size, :, slots % size] = key[: len(slots)]
+    value_cache[slots // size, :, slots % size] = value[: len(slots)]
+
+
+def attend(*, query, key_cache, value_cache, output, query_start_loc, seq_lens, scale, block_table, **_):
+    starts = query_start_loc.tolist()
+    for blocks, length, start, end in zip(block_table, seq_lens.tolist(), starts, starts[1:], strict=False):
+        used = blocks[: -(-length // key_cache.shape[2])].long()
+        keys, values = (c[used].transpose(0, 1).flatten(1, 2)[:, :length] for c in (key_cache, value_cache))
+        visible = torch.arange(length) <= torch.arange(length - (end - start), length)[:, None]
+        output[start:end] = torch.nn.functional.scaled_dot_product_attention(
+            query[start:end].transpose(0, 1), keys, values, visible, scale=scale, enable_gqa=True
+        ).transpose(0, 1)
