@@ -1,6 +1,6 @@
 """A Ray cluster of two nodes on loopback, with one GPU declared on each. It runs in vLLM's environment.
 
-It prints its address, and ends when its input closes.
+It keeps its files under RAY_TMPDIR, prints its address, and ends when its input closes.
 """
 
 import os
@@ -17,8 +17,8 @@ from ray.cluster_utils import Cluster
 assert Node.start_api_server
 Node.start_api_server = lambda *_, **__: None
 
-cluster = Cluster()
-node = {"node_ip_address": "127.0.0.1", "num_gpus": 1, "temp_dir": sys.argv[1]}
+cluster = Cluster(enable_token_auth=False)
+node = {"node_ip_address": "127.0.0.1", "num_gpus": 1}
 try:
     cluster.add_node(**node, include_dashboard=False, no_monitor=True)
     cluster.add_node(**node)

@@ -7,18 +7,21 @@ STANDIN_CACHE_TOKENS and STANDIN_CHUNK_TOKENS set the size of the cache and of a
 """
 
 import os
+import sys
 from collections import defaultdict
 
 import torch
 
 BLOCK = 32
 GPUS = 2
+OUTSIDE = "Stopped from reaching"
 
 
 def install():
     from vllm import _cpu_ops
     from vllm.platforms.cpu import CpuPlatform
 
+    sys.addaudithook(stay_on_this_machine)
     torch.ops._C.init_cpu_memory_env = lambda nodes: start_worker()
     _cpu_ops.cpu_attn_get_scheduler_metadata = lambda **_: None
     _cpu_ops.cpu_attn_reshape_and_cache = store
@@ -42,9 +45,25 @@ def install():
     CpuPlatform.ray_device_key = "GPU"
 
 
+def stay_on_this_machine(event, arguments):
+    """Stops a connection before it is made. vLLM swallows the error, so the log is told too."""
+    if event == "socket.getaddrinfo":
+        host = arguments[0]
+    elif event == "socket.connect" and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    else:
+        return
+    if host not in ("127.0.0.1", "::1", "localhost", None):
+        print(OUTSIDE, host, file=sys.stderr)
+        raise PermissionError(f"{OUTSIDE} {host}")
+
+
 def start_worker():
+    from vllm.usage.usage_lib import is_usage_stats_enabled
     from vllm.v1.worker.gpu.sample import logprob, sampler
 
+    # The GPU worker would report here.
+    assert not is_usage_stats_enabled()
     # vLLM's own pick is thrown away, and one that is always wrong shows that it is.
     sampler.gumbel_sample = lambda logits, *_, **__: logits.argmin(dim=-1)
     logprob._ranks_kernel = defaultdict(lambda: lambda ranks, *_, **__: ranks.zero_())
