@@ -63,7 +63,9 @@ class Sequences:
 
     def _logits(self, output: Any) -> Logits:
         if output.new_logprobs is None:
-            raise RuntimeError(f"vLLM ended a sequence with no scores: {output.error or output.finish_reason}")
+            raise RuntimeError(
+                f"vLLM ended a sequence with no scores: {output.error or output.finish_reason}"
+            )
         # They come best first, after the one of vLLM's own pick.
         logits = np.empty(self.vocabulary, dtype=np.float32)
         logits[output.new_logprobs.logprob_token_ids[0, 1:]] = output.new_logprobs.logprobs[0, 1:]

@@ -32,6 +32,7 @@ _REFUSALS = (
      "Shorten it or leave it empty, or raise gpu_memory_utilization."),
     (r"No available memory for the cache|Cannot auto-fit|out of memory", _TOO_LARGE),
     (r"deserializing header", "Its weights are damaged or incomplete. Download them again."),
+    (r"instantiate the backend tokenizer", "Its files are missing. Name a tokenizer in the load options."),
     (r"Free memory on device", "Other programs hold too much of the GPU. Lower gpu_memory_utilization."),
     (r"WorkerProc initialization failed", "One of its GPU processes failed to start. The log says why."),
 )  # fmt: skip
@@ -49,12 +50,15 @@ def check_gpus(options: Options) -> None:
 
 def start(model: ModelSpec, folder: Path, tokenizer_folder: Path) -> Engine:
     options = model.options
-    with _explained(f"The tokenizer of {options['tokenizer'] or model.id} can't be read."):
-        inner = AutoTokenizer.from_pretrained(tokenizer_folder, trust_remote_code=options["trust_remote_code"])
-    with _explained(f"vLLM can't load {model.id}."):
+    failure = f"vLLM can't load {model.id}."
+    with _explained(failure):
         config = EngineArgs(**engine_arguments(options, folder, tokenizer_folder)).create_engine_config()
+    with _explained(f"The tokenizer of {options['tokenizer'] or model.id} can't be read."):
+        trusted = options["trust_remote_code"]
+        inner = AutoTokenizer.from_pretrained(tokenizer_folder, trust_remote_code=trusted)
         tokenizer = VllmTokenizer(inner, folder, config.model_config.get_vocab_size())
-        model.progress("Reading the weights and preparing the kernels, which takes minutes the first time")
+    model.progress("Reading the weights and preparing the kernels, which takes minutes the first time")
+    with _explained(failure):
         sequences = Sequences(LLMEngine.from_vllm_config(config, disable_log_stats=True))
     return VllmEngine(sequences, tokenizer, options["context_length"] or sequences.longest_pair())
 

@@ -14,6 +14,7 @@ import psutil
 import pytest
 import torch
 from harness import SMOL
+from safetensors.torch import load_file, save_file
 from support import generate, order, until
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 from vllm_standins import OUTSIDE
@@ -219,6 +220,12 @@ async def test_vllm_names_what_is_wrong_with_a_load(one, tiny, tmp_path):
         code = {"model_type": "homemade", "auto_map": {"AutoConfig": "homemade.Config"}}
         (folder / "config.json").write_text(json.dumps(config | code))
 
+    def thin_out(folder):
+        weights = load_file(folder / "model.safetensors")
+        del weights["model.layers.1.mlp.down_proj.weight"]
+        save_file({name: weight.clone() for name, weight in weights.items()}, folder / "thin.safetensors")
+        (folder / "model.safetensors").unlink()
+
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         cases = [
@@ -226,12 +233,17 @@ async def test_vllm_names_what_is_wrong_with_a_load(one, tiny, tmp_path):
             (tiny.folder, {"context_length": 9000}, "context_length can be at most 2048"),
             (tiny.folder, {"quantization": "tiny"}, "Unknown quantization method: tiny"),
             (tiny.folder, {"revision": "main"}, "no revision"),
-            (tiny.folder, {"tokenizer": str(tmp_path)}, "tokenizer"),
+            (tiny.folder, {"tokenizer": str(tmp_path)}, "Name a tokenizer"),
             (tiny.folder, {"ray_address": "nonsense"}, "auto or HOST:PORT"),
             (tiny.folder, {"ray_address": f"127.0.0.1:{unused.getsockname()[1]}"}, "Run `ray start`"),
             (damaged("json", lambda f: (f / "config.json").write_text("{")), {}, "config"),
             (damaged("code", retype), {}, "turn on the load option trust_remote_code"),
-            (damaged("cut", lambda f: os.truncate(f / "model.safetensors", 9999)), {}, "damaged or incomplete"),
+            (
+                damaged("cut", lambda f: os.truncate(f / "model.safetensors", 9999)),
+                {},
+                "damaged or incomplete",
+            ),
+            (damaged("thin", thin_out), {}, "layers.1.mlp.down_proj"),
         ]
         loads = json.dumps([(str(name), {**one.model.options, **options}) for name, options, _ in cases])
         command, variables = python_for(one.model.plugin, "")
@@ -261,7 +273,7 @@ def ray_cluster(rig, monkeypatch):
         monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
         monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-        variables = {**os.environ, **rig.variables, "VLLM_HOST_IP": "127.0.0.1"}
+        variables = {**os.environ, **rig.variables, "VLLM_HOST_IP": "127.0.0.1", "RAY_USAGE_STATS_ENABLED": "0"}
         command = [rig.environment / "bin" / "python", "-P", HERE / "vllm_cluster.py"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(command, env=variables, text=True, **pipes) as process:

@@ -6,12 +6,12 @@ It keeps its files under RAY_TMPDIR, prints its address, and ends when its input
 import os
 import sys
 
-# Keeps Ray to 127.0.0.1, and from finding its address by way of a public DNS server's.
-assert os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
-os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-
 from ray._private.node import Node
 from ray.cluster_utils import Cluster
+
+# Keeps Ray to 127.0.0.1, and from finding its address by way of a public DNS server's.
+assert os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
+assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
 
 # With the dashboard and statistics off, this process would still start, and query cloud metadata addresses.
 assert Node.start_api_server

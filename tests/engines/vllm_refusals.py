@@ -1,6 +1,6 @@
 """Tries several loads that should fail in one process, since importing vLLM takes so long.
 
-It runs in vLLM's environment. Its argument is a JSON list of [model, options], and it writes each error to a file.
+It runs in vLLM's environment. Its arguments are a JSON list of [model, options], and a file for the errors.
 """
 
 import json

@@ -18,11 +18,8 @@ LEFT_OUT = (
     *("fastsafetensors", "instanttensor", "quack", "tokenspeed", "humming"),
 )
 VARIABLES = {
-    "VLLM_TARGET_DEVICE": "cpu",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "TRITON_INTERPRET": "1",
-    # With this empty, vLLM accepts a Triton that has no driver.
-    "CUDA_VISIBLE_DEVICES": "",
     # vLLM imports thousands of files. Each is compiled once, when it is first needed.
     "PYTHONDONTWRITEBYTECODE": "",
 }
@@ -70,4 +67,7 @@ def add_standins(folder):
     info = folder / "vllm_standins-0.dist-info"
     info.mkdir(exist_ok=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: vllm_standins\nVersion: 0\n")
-    (info / "entry_points.txt").write_text("[vllm.general_plugins]\nstandins = vllm_standins:install\n")
+    (info / "entry_points.txt").write_text(
+        "[vllm.platform_plugins]\nstandins = vllm_standins:platform\n"
+        "[vllm.general_plugins]\nstandins = vllm_standins:install\n"
+    )

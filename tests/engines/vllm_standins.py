@@ -9,6 +9,7 @@ STANDIN_CACHE_TOKENS and STANDIN_CHUNK_TOKENS set the size of the cache and of a
 import os
 import sys
 from collections import defaultdict
+from dataclasses import replace
 
 import torch
 
@@ -17,8 +18,20 @@ GPUS = 2
 OUTSIDE = "Stopped from reaching"
 
 
+def platform():
+    from triton.backends import backends
+    from vllm.platforms.cpu import CpuPlatform
+
+    CpuPlatform.device_count = lambda *_: GPUS
+    CpuPlatform.ray_device_key = "GPU"
+    # vLLM would not use a Triton that has no driver, though its interpreter needs none.
+    backends["nvidia"].driver.is_active = staticmethod(lambda: True)
+    return "vllm.platforms.cpu.CpuPlatform"
+
+
 def install():
     from vllm import _cpu_ops
+    from vllm.config import CompilationMode
     from vllm.platforms.cpu import CpuPlatform
 
     sys.addaudithook(stay_on_this_machine)
@@ -35,14 +48,12 @@ def install():
         cache.kv_cache_memory_bytes = 2**28
         cache.num_gpu_blocks_override = int(os.environ.get("STANDIN_CACHE_TOKENS", 4096)) // BLOCK
         config.scheduler_config.max_num_batched_tokens = int(os.environ.get("STANDIN_CHUNK_TOKENS", 512))
-        config.compilation_config.mode = 0
+        config.compilation_config.mode = CompilationMode.NONE
         config.compilation_config.custom_ops = ["none"]
         config.kernel_config.enable_jit_warmup = False
         configure(config)
 
     CpuPlatform.check_and_update_config = staticmethod(configure_small)
-    CpuPlatform.device_count = lambda *_: GPUS
-    CpuPlatform.ray_device_key = "GPU"
 
 
 def stay_on_this_machine(event, arguments):
@@ -59,11 +70,13 @@ def stay_on_this_machine(event, arguments):
 
 
 def start_worker():
+    from triton.runtime.interpreter import interpreter_builder as builder
     from vllm.usage.usage_lib import is_usage_stats_enabled
     from vllm.v1.worker.gpu.sample import logprob, sampler
 
     # The GPU worker would report here.
     assert not is_usage_stats_enabled()
+    builder.options = replace(builder.options, sanitize_overflow=False)  # A third of its time.
     # vLLM's own pick is thrown away, and one that is always wrong shows that it is.
     sampler.gumbel_sample = lambda logits, *_, **__: logits.argmin(dim=-1)
     logprob._ranks_kernel = defaultdict(lambda: lambda ranks, *_, **__: ranks.zero_())
