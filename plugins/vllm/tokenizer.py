@@ -20,7 +20,7 @@ class VllmTokenizer(Tokenizer):
             raise UserError("This model has no tokenizer files. Name a tokenizer in the load options.")
         if max(self.encode("Hello, world")) >= vocabulary_size:
             raise UserError("The tokenizer has tokens that the model lacks, so it is for another model.")
-        self.vocabulary_size = vocabulary_size
+        self.vocabulary_size = min(len(inner), vocabulary_size)
         self.start_token_ids = [token for token in inner.encode("a")[:1] if token == inner.bos_token_id]
         template = inner.chat_template
         self.chat_template = template.get("default") if isinstance(template, dict) else template

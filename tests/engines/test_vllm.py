@@ -273,7 +273,12 @@ def ray_cluster(rig, monkeypatch):
         monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
         monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-        variables = {**os.environ, **rig.variables, "VLLM_HOST_IP": "127.0.0.1", "RAY_USAGE_STATS_ENABLED": "0"}
+        variables = {
+            **os.environ,
+            **rig.variables,
+            "VLLM_HOST_IP": "127.0.0.1",
+            "RAY_USAGE_STATS_ENABLED": "0",
+        }
         command = [rig.environment / "bin" / "python", "-P", HERE / "vllm_cluster.py"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(command, env=variables, text=True, **pipes) as process:
