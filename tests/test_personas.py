@@ -62,6 +62,11 @@ def test_a_bad_file_is_explained_and_the_others_still_load(tmp_path, text, compl
         personas.named("Mine")
 
 
+def test_a_file_indented_with_tabs_or_copied_from_a_page_or_a_terminal(tmp_path):
+    personas = read(tmp_path, 'name:\xa0"\\e[32mMine\\e[0m"\nsystem: x\nsampling:\n\ttop_k: 5')
+    assert personas.named("Mine").sampling == {"top_k": 5}
+
+
 def test_your_own_persona_replaces_a_bundled_one_but_not_its_neighbour(tmp_path):
     read(tmp_path, "name: pirate\nsystem: Second", file="other.yml")
     personas = read(tmp_path, "name: Pirate\nsystem: First")
@@ -71,7 +76,7 @@ def test_your_own_persona_replaces_a_bundled_one_but_not_its_neighbour(tmp_path)
 
 def test_a_word_is_a_name_and_a_sentence_is_a_prompt(tmp_path):
     personas = read(tmp_path)
-    for name in ("pirate", "Ｐｉｒａｔｅ", "Pirate\xa0"):
+    for name in ("pirate", "Ｐｉｒａｔｅ", "Pirate\xa0", "Pirate."):
         assert personas.named_or_text(name).name == "Pirate"
     for text in ("Be brief.", "", "你是一个海盗"):
         assert personas.named_or_text(text).system == text

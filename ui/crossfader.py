@@ -47,7 +47,8 @@ class Side:
         if persona and typed:
             system = expand(typed, persona.char, personas.user)
             return persona.but(name=f"{persona.name} (edited)", system=system)
-        return Persona.unnamed(typed).but(name="Custom" if typed else NOBODY)
+        system = expand(typed, "{{char}}", personas.user)
+        return Persona.unnamed(system).but(name="Custom" if system else NOBODY)
 
 
 class Crossfader:

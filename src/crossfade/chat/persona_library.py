@@ -13,7 +13,7 @@ from crossfade.chat.persona_folder import Contents, PersonaFolder
 from crossfade.chat.persona_formats import read_personas
 from crossfade.chat.persona_formats.found import MAX_FILE_BYTES, tidy
 from crossfade.chat.persona_import import PersonaImport, add_personas, prepare_picture
-from crossfade.chat.personas import DEFAULT_USER, MAX_NAME, Entry, Personas
+from crossfade.chat.personas import DEFAULT_USER, MAX_NAME, Entry, Personas, one_line
 from crossfade.chat.visitors import OWNER, Visitor
 from crossfade.sdk import UserError
 from crossfade.sdk._files import read_text
@@ -46,7 +46,7 @@ class PersonaLibrary:
 
     def set_user(self, visitor: Visitor, name: str) -> None:
         """What `{{user}}` stands for. An empty name brings back the default."""
-        name = " ".join(tidy(name).split())
+        name = one_line(tidy(name))
         if len(name) > MAX_NAME:
             raise UserError(f"Your name can have up to {MAX_NAME} characters.")
         write_file(self._root(visitor) / "name.txt", name.encode())

@@ -29,7 +29,7 @@ _SAMPLING = TypeAdapter(Sampling)
 class Persona(Record):
     model_config = ConfigDict(str_strip_whitespace=True)
 
-    name: str = Field(min_length=1, max_length=MAX_NAME)
+    name: str = Field(max_length=MAX_NAME)
     nickname: str = Field("", max_length=MAX_NAME)
     description: str = ""
     system: str
@@ -44,9 +44,9 @@ class Persona(Record):
     @field_validator("name")
     @classmethod
     def _one_line(cls, name: str) -> str:
-        if not name.split():
+        if not one_line(name):
             raise ValueError("is empty")
-        return " ".join(name.split())
+        return one_line(name)
 
     @field_validator("sampling")
     @classmethod
@@ -138,7 +138,7 @@ class Personas:
     def named_or_text(self, text: str) -> Persona:
         if self.lacks(text):
             raise UserError(self._no_such(text), param="persona")
-        return self.find(text) or Persona.unnamed(text)
+        return self.find(text) or self.find(text.removesuffix(".")) or Persona.unnamed(text)
 
     def lacks(self, text: str) -> bool:
         """A lone word is taken for a name, so that a typo does not become a system prompt."""
@@ -163,6 +163,11 @@ class Personas:
         broken = next((line for line in self.unreadable or () if re.search(pattern, line, re.I)), "")
         hint = broken or did_you_mean(name[:MAX_NAME], self.names, cutoff=0)
         return f"There is no persona {name[:MAX_NAME]!r}. {hint}".strip()
+
+
+def one_line(name: str) -> str:
+    """Names are printed in terminals, so it has no colour codes or other control characters."""
+    return " ".join(re.sub(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1f\x7f-\x9f]", "", name).split())
 
 
 def name_key(name: str) -> str:

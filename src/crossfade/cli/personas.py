@@ -1,7 +1,7 @@
 import argparse
 
 from crossfade.chat.persona_files import kept_of, to_json
-from crossfade.chat.personas import name_key
+from crossfade.chat.personas import name_key, one_line
 from crossfade.chat.service import Service
 from crossfade.chat.visitors import OWNER
 from crossfade.cli.arguments import Commands
@@ -24,7 +24,6 @@ async def run(args: argparse.Namespace, service: Service) -> None:
     else:
         width = min(30, max(map(len, personas.names), default=0))
         for persona in personas.all:
-            summary = " ".join((persona.description or persona.system).split())
-            print(f"{persona.name:{width}}  {summary[:100]}")
+            print(f"{persona.name:{width}}  {one_line(persona.description or persona.system)[:100]}")
     for problem in personas.problems:
         note(f"Skipped {problem}")

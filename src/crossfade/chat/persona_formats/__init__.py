@@ -67,18 +67,22 @@ def _read_text(data: bytes, source: Source, suffix: str) -> Findings:
     soul = _FRONT_MATTER.match(text)
     if soul and soul[2].strip() and _YAML_FIELD.search(soul[1]) and not _is_yaml(soul[1]):
         fields = Fields(parse_yaml(f"\n{soul[1]}", label), source)
-        return Findings([read_lollms(fields, tidy(soul[2]))])
+        return Findings([read_lollms(fields, _prose(soul[2]))])
     if not _is_yaml(text) and (table := read_table(text, source)):
         return table
     if suffix in ("yaml", "yml") or _is_yaml(text):
         return _read_records(parse_yaml(text, label), source, is_yaml=True)
     # Anything at all is plain text, so here alone the file's name has a say.
     if suffix in _TEXT_SUFFIXES:
-        return Findings([Fields({}, source).found("", system=tidy(whole))])
+        return Findings([Fields({}, source).found("", system=_prose(whole))])
     if suffix in ("csv", "tsv"):
         raise UserError(f"{label} needs a row that names its columns: `act` or `name`, and `prompt`.")
     hint = "" if suffix == "inner" else " If it is a plain prompt, end its name in .txt."
     raise UserError(f"{label} is damaged, or is not in a format that Crossfade reads.{hint}")
+
+
+def _prose(text: str) -> str:
+    return "\n".join(line.rstrip() for line in tidy(text).split("\n"))
 
 
 def _is_yaml(text: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from crossfade.backends.yaml_file import validate
 from crossfade.chat.files import MIB, lowered, storable
-from crossfade.chat.personas import MAX_NAME, Persona
+from crossfade.chat.personas import MAX_NAME, Persona, one_line
 from crossfade.sdk import UserError
 
 MAX_FILE_BYTES = 100 * MIB
@@ -68,7 +68,7 @@ class Fields:
         return tidy("\n".join(str(line) for line in lines if isinstance(line, str | int | float)))
 
     def found(self, name: str, **fields: object) -> Found:
-        name = " ".join((name or tidy(self._source.stem)).split())[:MAX_NAME] or "Unnamed"
+        name = one_line(name or tidy(self._source.stem))[:MAX_NAME] or "Unnamed"
         given = {key: value for key, value in fields.items() if value or key == "system"}
         persona = validate(Persona, {"name": name, **given}, Path(self._source.label))
         return Found(persona, {key: value for key, value in self.left.items() if value not in ("", [], {})})
@@ -80,7 +80,7 @@ def tidy(text: str) -> str:
 
 
 def summary(text: str, limit: int = 200) -> str:
-    words = " ".join(text[: 10 * limit].split())
+    words = one_line(text[: 10 * limit])
     return words if len(words) <= limit else f"{words[: limit - 1]}…"
 
 

@@ -23,6 +23,8 @@ def parse_yaml(text: str, name: str) -> Any:
         raise too_large(name, MAX_BYTES)
     # Text copied from a web page has no-break spaces where YAML needs real ones.
     text = re.sub(r"(?m)^([\w \xa0]*:)?[ \xa0]*", lambda start: start[0].replace("\xa0", " "), text)
+    if not re.search(r"(?m)^ +\S", text):  # It is indented with tabs alone, which YAML forbids.
+        text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
     events = yaml.parse(_UNPRINTABLE.sub("", text), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     try:
         builder = _Builder(events, name)
