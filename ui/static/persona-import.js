@@ -27,7 +27,7 @@ export async function importFiles(files, report) {
       if (present.length) say(`Already here: ${list(present)}.`);
       for (const note of notes) say(note, "note");
     } catch (error) {
-      say(error.message, "refused");
+      report.prepend(h("p", { class: "refused" }, error.message)); // First, so that it is never scrolled away.
     }
   }
   progress.remove();

@@ -58,7 +58,7 @@ def _read_text(data: bytes, source: Source, suffix: str) -> Findings:
         raise files.too_large(label, MAX_TEXT_BYTES)
     whole = files.decode_text(data, label)
     text = files.unfenced(whole)
-    if not tidy(text[:MAX_BYTES]):
+    if not text.strip(" \t\n\xa0\0"):
         raise UserError(f"{label} is empty.")
     if len(re.findall("[\0-\x08\x0e-\x1a]", text[:4096])) > min(len(text), 4096) / 20 or text[:5] == "%PDF-":
         raise UserError(f"{label} is damaged, or is not text in a format that Crossfade reads.")
@@ -68,9 +68,10 @@ def _read_text(data: bytes, source: Source, suffix: str) -> Findings:
     if soul and soul[2].strip() and _YAML_FIELD.search(soul[1]) and not _is_yaml(soul[1]):
         fields = Fields(parse_yaml(f"\n{soul[1]}", label), source)
         return Findings([read_lollms(fields, _prose(soul[2]))])
-    if not _is_yaml(text) and (table := read_table(text, source)):
+    is_yaml = _is_yaml(text)
+    if not is_yaml and (table := read_table(text, source)):
         return table
-    if suffix in ("yaml", "yml") or _is_yaml(text):
+    if suffix in ("yaml", "yml") or is_yaml:
         return _read_records(parse_yaml(text, label), source, is_yaml=True)
     # Anything at all is plain text, so here alone the file's name has a say.
     if suffix in _TEXT_SUFFIXES:

@@ -1,4 +1,4 @@
-"""YAML for personas, of which there may be thousands: libyaml is some ten times as fast as PyYAML's parser.
+"""YAML for personas, of which there may be thousands: libyaml is far faster than PyYAML's parser.
 
 Its own way from events to values overflows the stack on deep nesting, so that step is done here. Scalars
 stay text for the schema to convert, so `name: No` is a name.
@@ -21,9 +21,9 @@ _UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uff
 def parse_yaml(text: str, name: str) -> Any:
     if len(text.encode()) > MAX_BYTES:
         raise too_large(name, MAX_BYTES)
-    # Text copied from a web page has no-break spaces where YAML needs real ones.
-    text = re.sub(r"(?m)^([\w \xa0]*:)?[ \xa0]*", lambda start: start[0].replace("\xa0", " "), text)
-    if not re.search(r"(?m)^ +\S", text):  # It is indented with tabs alone, which YAML forbids.
+    if "\xa0" in text:  # Text copied from a web page has no-break spaces where YAML needs real ones.
+        text = re.sub(r"(?m)^([\w \xa0]*:)?[ \xa0]*", lambda start: start[0].replace("\xa0", " "), text)
+    if "\n\t" in text and not re.search(r"(?m)^ +\S", text):  # YAML forbids indenting with tabs.
         text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
     events = yaml.parse(_UNPRINTABLE.sub("", text), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     try:
