@@ -227,6 +227,15 @@ def test_a_namesake_is_numbered_and_keeps_its_name_in_the_prompt(home):
     assert home.one(as_json(card(name="")), "From file.json").name == "From file"
 
 
+def test_an_import_does_not_overwrite_an_edit_that_has_a_typo(home):
+    home.take(TEXTGEN)
+    path = home.entry("Zoé").path
+    path.write_text("name: Zoe\nsytem: Hours of work")
+    with pytest.raises(UserError, match=path.name):
+        home.take(TEXTGEN)
+    assert "Hours of work" in path.read_text()
+
+
 def test_imports_at_the_same_time_add_one(home):
     (home.inbox / "card").write_bytes(CARDS["png"])
     with ThreadPoolExecutor(4) as pool:

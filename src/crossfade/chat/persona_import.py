@@ -67,7 +67,10 @@ def add_personas(findings: Findings, original: bytes, folder: Path, personas: Pe
             continue
         found.persona = found.persona.listed_as(free_name(name, taken))
         try:
-            write_persona(folder / f"{stem}.yaml", found, original)
+            path = folder / f"{stem}.yaml"
+            if path.exists():
+                raise UserError(f"{name} was imported as {path.name}, which has a fault. Mend or delete it.")
+            write_persona(path, found, original)
         except UserError as error:
             if error.code == "not_saved" or len(findings.found) == 1:
                 raise

@@ -30,14 +30,14 @@ class Persona(Record):
     model_config = ConfigDict(str_strip_whitespace=True)
 
     name: str = Field(max_length=MAX_NAME)
-    nickname: str = Field("", max_length=MAX_NAME)
+    nickname: str = Field(default="", max_length=MAX_NAME)
     description: str = ""
     system: str
     greeting: str | None = None
     reminder: str = ""
     avatar: str | None = None
     against: str | None = None
-    scale: float | None = Field(None, ge=-MAX_SCALE, le=MAX_SCALE)
+    scale: float | None = Field(default=None, ge=-MAX_SCALE, le=MAX_SCALE)
     sampling: dict[str, Any] = Field(default_factory=dict)
     shared: bool = False
 

@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 
-from crossfade.backends.yaml_file import MAX_BYTES
 from crossfade.chat import files
 from crossfade.chat.persona_formats.containers import PNG, read_png, read_zip
 from crossfade.chat.persona_formats.found import MAX_TEXT_BYTES, Fields, Findings, Source, check_count, tidy

@@ -66,7 +66,8 @@ def read_lollms(fields: Fields, body: str = "") -> Found:
     """config.yaml of LoLLMs and GPT4All-UI, or SOUL.md, whose prompt is the `body` under its front matter."""
     # These markers are LoLLMs' own chat template, and the model's is used in its place.
     system = re.sub(r"!@>(system:[ \t]*)?", "", body or fields.text(*CONDITIONING), flags=re.IGNORECASE)
-    sampling, notes = {}, []
+    sampling: dict[str, Any] = {}
+    notes = []
     for theirs, ours in _LOLLMS_SAMPLING:
         for name in sorted(fields.left.keys() & {f"model_{theirs}", theirs}):
             value = fields.left[name]

@@ -40,7 +40,8 @@ def _rows(text: str, skip: int, separator: str, source: Source) -> dict[int, lis
     end = "\0end"
     lines = islice(io.StringIO(f"{text.replace(chr(0), '')}\n{end}"), skip, None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, line = {}, skip + 1
+    rows: dict[int, list[str]] = {}
+    line = skip + 1
     for row in reader:
         if row == [end]:
             return rows
