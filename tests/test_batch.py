@@ -197,6 +197,7 @@ CSV = 'id,prompt\n1,"Café, ""two""\nlines"\n\n2,b\n'
         ("a.json", json.dumps(TWO, indent=2).encode("utf-8-sig")),
         ("a.json", lines(TWO).encode()),
         ("a.jsonl", ("\n" + lines(TWO)).replace("\n", "\r\n").encode("utf-16")),
+        ("a.jsonl", ("// Mine\n" + lines(TWO).replace("}", ",}")).encode()),
         ("a.csv", CSV.encode()),
         ("a.txt", CSV.replace("\n", "\r\n").encode("cp1252")),
         (

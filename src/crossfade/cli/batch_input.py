@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from crossfade.chat.files import check_nesting, decode_text, parse_json, unfenced
+from crossfade.chat.files import decode_text, parse_json, unfenced
 from crossfade.sdk import UserError
 from crossfade.sdk import _checks as check
 
@@ -48,7 +47,8 @@ def _json_records(text: str, path: Path) -> list[Record]:
         whole = parse_json(text, str(path)) if text.strip() else []
     except UserError:
         # Not splitlines, since JSON's strings may hold U+2028 as it is.
-        lines = [_line(line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+        numbered = enumerate(map(str.strip, text.split("\n")), 1)
+        lines = [_line(line, number) for number, line in numbered if line and not line.startswith("//")]
         damaged_list = text.lstrip().startswith("[") and path.suffix.lower() != ".jsonl"
         if damaged_list or all(record.error for record in lines):
             raise
@@ -57,9 +57,8 @@ def _json_records(text: str, path: Path) -> list[Record]:
 
 
 def _line(line: str, number: int) -> Record:
-    with suppress(ValueError, RecursionError, UserError):
-        check_nesting(data := json.loads(line.lstrip("\ufeff").rstrip(", \t"), strict=False), "")
-        return _record(data)
+    with suppress(UserError):
+        return _record(parse_json(line.lstrip("\ufeff").rstrip(","), ""))
     return Record({"input": line}, error=f"Line {number} is not valid JSON, or is nested too deeply.")
 
 

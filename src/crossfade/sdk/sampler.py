@@ -1,6 +1,5 @@
 """The one sampler: the branches' logits in, a token out."""
 
-import hashlib
 import math
 import secrets
 from collections import Counter
@@ -8,18 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from crossfade.sdk._draws import Indices, Scores, gumbel_noise, largest, truncated
 from crossfade.sdk.errors import UserError
 from crossfade.sdk.request import Sampling
 
-Scores = NDArray[np.float32]
-Indices = NDArray[np.intp]
-
 # Stands for log 0, which a negative weight would turn into +inf or NaN.
 _FLOOR = -1e4
-# A nucleus is nearly always within this many tokens, which saves sorting the whole vocabulary.
-_LIKELY_NUCLEUS = 512
 # The log-probability that is reported for a token which the guard rules out. JSON has no infinity.
 _RULED_OUT = -9999.0
 
@@ -68,9 +63,9 @@ class Sampler:
         scores = scores[ids]
         if settings.temperature > 0:
             tempered = (scores - scores.max()) / np.float32(max(settings.temperature, 1e-6))
-            kept = _truncated(tempered, settings)
+            kept = truncated(tempered, settings)
             ids = ids[kept]
-            scores = tempered[kept] + _gumbel_noise(ids, (*self._stream, self._position))
+            scores = tempered[kept] + gumbel_noise(ids, (*self._stream, self._position))
         token = int(ids[scores.argmax()])
 
         self._counts[token] += 1
@@ -88,7 +83,7 @@ def _described(token: int, logprobs: Scores, mixed: Scores | None, top: int) -> 
     by_branch = tuple(logprobs[:, token].tolist())
     if mixed is None:
         return Token(token, by_branch)
-    best = sorted(_largest(mixed, top).tolist(), key=lambda id: (-mixed[id], id)) if top else []
+    best = sorted(largest(mixed, top).tolist(), key=lambda id: (-mixed[id], id)) if top else []
     return Token(token, by_branch, float(mixed[token]), tuple((id, float(mixed[id])) for id in best))
 
 
@@ -146,44 +141,3 @@ def _guarded(logprobs: Scores, weights: Sequence[float], guard: float) -> Indice
     if guard == 0 or min(weights) >= 0:
         return np.arange(len(lead))
     return np.flatnonzero(lead >= lead.max() + math.log(guard))
-
-
-def _truncated(scores: Scores, settings: Sampling) -> Indices:
-    """Where the scores that survive top-k, then top-p, then min-p stand. The best score is 0."""
-    kept = _largest(scores, settings.top_k or len(scores))
-    if settings.top_p < 1:
-        kept = kept[_nucleus(scores[kept], settings.top_p)]
-    if settings.min_p > 0:
-        kept = kept[scores[kept] >= math.log(settings.min_p)]
-    return kept
-
-
-def _largest(values: Scores, count: int) -> Indices:
-    if count >= len(values):
-        return np.arange(len(values))
-    return np.argpartition(values, -count)[-count:]
-
-
-def _nucleus(scores: Scores, top_p: float) -> Indices:
-    mass = np.exp(scores)
-    needed = top_p * mass.sum(dtype=np.float64)
-    best = _largest(mass, _LIKELY_NUCLEUS)
-    if mass[best].sum(dtype=np.float64) < needed:
-        best = np.arange(len(mass))
-    best = best[np.argsort(-mass[best], kind="stable")]
-    return best[: np.searchsorted(mass[best].cumsum(dtype=np.float64), needed) + 1]
-
-
-def _gumbel_noise(ids: Indices, key: tuple[int, ...]) -> Scores:
-    """Noise whose sum with the scores has its maximum at a fair sample.
-
-    Each token's noise is a hash (SplitMix64) of the key and its ID, whichever other tokens are candidates.
-    So two scales with one seed agree for as long as their scores allow. Stored seeds rely on these bits.
-    """
-    digest = hashlib.blake2b(":".join(map(str, key)).encode(), digest_size=8).digest()
-    bits = ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(int.from_bytes(digest))
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    uniform = ((bits >> np.uint64(12)).astype(np.float64) + 0.5) / 2.0**52
-    noise: Scores = (-np.log(-np.log(uniform))).astype(np.float32)
-    return noise

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import uvicorn
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from starlette.responses import Response
 
 from crossfade.backends.worker import WorkerError
@@ -36,9 +37,18 @@ def create_app(service: Service, mount_page: Callable[[FastAPI, Service], None])
         return error_response(error.refusal if isinstance(error, TooLarge) else error, request.scope)
 
     mount_page(app, service)
+    for each in (app, *(getattr(route, "app", None) for route in app.routes)):  # Gradio's is an app too.
+        if isinstance(each, FastAPI):
+            each.exception_handler(RequestValidationError)(_refuse_shape)
     app.add_middleware(BodyLimit)
     app.add_middleware(Identity)  # Added last, so it runs first.
     return app
+
+
+async def _refuse_shape(_: Request, error: RequestValidationError) -> Response:
+    """FastAPI's own answer quotes the input, and fails if that holds a NaN or is nested deeply."""
+    first = error.errors()[0]
+    return error_response(UserError(f"{'.'.join(map(str, first['loc'])):.200}: {first['msg']}."))
 
 
 class _Server(uvicorn.Server):

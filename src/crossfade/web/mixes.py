@@ -41,9 +41,8 @@ def chat_order(
             )
         return _with(blend_order(parts, {}), settings, defaults)
     a = voice(system, fields.take("persona"), "a system message", "persona")
-    b = voice(
-        *map(fields.take, ("negative_prompt", "negative_persona")), "negative_prompt", "negative_persona"
-    )
+    text, name = fields.take("negative_prompt"), fields.take("negative_persona")
+    b = voice(text, name, "negative_prompt", "negative_persona")
     return _with(slider_order(personas, a, b, fields.take("guidance_scale"), {}), settings, defaults)
 
 
