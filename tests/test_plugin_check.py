@@ -7,8 +7,7 @@ from kit import crossfade, scaffold
 from support import PLUGINS
 
 from crossfade.backends.catalog import Catalog
-from crossfade.backends.check import MODULE, run_checks
-from crossfade.backends.worker import Worker
+from crossfade.backends.check import Checker
 
 slow = pytest.mark.slow
 
@@ -246,12 +245,14 @@ def test_rounding_passes_unless_the_tolerance_is_tightened(tmp_path):
 @pytest.mark.anyio
 async def test_a_hang_is_a_fault(tmp_path, check, kind, edits):
     folder = await asyncio.to_thread(scaffold, tmp_path, kind, *edits)
-    worker = Worker(Catalog([folder.parent], tmp_path).resolve("mine:demo"), tmp_path, MODULE)
-    await worker.ready()
-    hung, after = [result async for result in run_checks(worker, [check, "guidance"], timeout=1)]
+    checker = Checker(Catalog([folder.parent], tmp_path).resolve("mine:demo"), tmp_path)
+    await checker.ready()
+    checker.timeout = 1
+    async with asyncio.timeout(60):
+        hung, after = [await checker.run(name) for name in (check, "guidance")]
+        await checker.gone()
     assert (hung.outcome, after.outcome) == ("FAIL", "-")
     assert "It hangs" in hung.detail
-    assert worker.is_gone
 
 
 def test_a_load_that_hangs_is_a_fault(tmp_path):

@@ -52,7 +52,7 @@ async def _find(model: ModelSpec, server: Server, name: str) -> tuple[str, Mappi
     name = _choose(server.url, name, list(listed))
 
     # Another Crossfade knows what a model supports only once it has loaded it.
-    if listed[name].get("crossfade") == {"supports": None}:
+    if isinstance(known := listed[name].get("crossfade"), dict) and known.get("supports") is None:
         model.progress("Waiting for the server to load the model")
         body = {"model": name, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
         async with server.request("POST", "chat/completions", body) as response:

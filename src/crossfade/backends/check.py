@@ -1,14 +1,13 @@
 """Runs the checks of `crossfade plugin check` in a worker of their own. They are in worker/check."""
 
-import asyncio
-from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
+from crossfade.backends.catalog import Model
 from crossfade.backends.worker import Worker, WorkerError
 from crossfade.sdk import Request, UserError
 
-MODULE = "crossfade.worker.check"
 CHECKS = (
     "load",
     "streaming",
@@ -24,6 +23,7 @@ CHECKS = (
 TOLERANCE = 0.5
 #: Seconds without a token. A load may be silent for five times as long.
 TIMEOUT = 120.0
+_FOR_CHATS = " It is loaded again for the next message."
 
 
 @dataclass(frozen=True)
@@ -34,39 +34,37 @@ class Result:
     detail: str
 
 
-async def run_checks(
-    worker: Worker, names: Sequence[str] = CHECKS, *, tolerance: float = TOLERANCE, timeout: float = TIMEOUT
-) -> AsyncIterator[Result]:
-    """The worker must have been started with MODULE. It is ended afterwards."""
-    try:
-        for name in names:
-            if worker.state == "ended" and name != names[0]:
-                yield Result(name, "-", "Not run.")
-                continue
-            result = await _run(worker, name, tolerance, timeout)
-            if result.outcome == "FAIL" and name == "load":
-                worker.unload()
-            yield result
-    finally:
-        worker.unload()
-        await worker.gone()
+class Checker(Worker):
+    def __init__(self, model: Model, logs: Path, *, timeout: float = TIMEOUT) -> None:
+        super().__init__(model, logs, "crossfade.worker.check")
+        self.timeout = timeout
+        self._hang = ""
 
+    async def run(self, name: str, tolerance: float = TOLERANCE) -> Result:
+        if self.state == "ended" and name != "load":
+            return Result(name, "-", "Not run.")
+        try:
+            async with self.exchange(
+                "check", Request(history=()), name=name, tolerance=tolerance
+            ) as exchange:
+                verdict = await exchange.next()
+        except UserError as error:
+            return Result(name, "FAIL", str(error))
+        except WorkerError as error:
+            what = str(error).removeprefix(self.model.id).removesuffix(_FOR_CHATS)
+            return Result(name, "FAIL", self._hang or f"It{what}")
+        if name == "load" and verdict["outcome"] == "FAIL":
+            self.unload()
+        return Result(name, verdict["outcome"], verdict["detail"])
 
-async def _run(worker: Worker, name: str, tolerance: float, timeout: float) -> Result:
-    while worker.state == "loading":
-        if worker.silent_seconds > 5 * timeout:
-            worker.unload()
-            return Result(name, "FAIL", f"It hangs: load() told of no progress for {5 * timeout:g} seconds.")
-        await asyncio.sleep(0.05)
-    try:
-        async with worker.exchange("check", Request(history=()), name=name, tolerance=tolerance) as exchange:
-            exchange.patience = timeout
-            verdict = await exchange.next()
-    except (UserError, WorkerError) as error:
-        what = (
-            str(error).removeprefix(worker.model.id).removesuffix(" It is loaded again for the next message.")
-        )
-        if what == " stopped answering.":
-            what = f" hangs: no token came for {timeout:g} seconds. The log shows where it was."
-        return Result(name, "FAIL", f"It{what}" if isinstance(error, WorkerError) else str(error))
-    return Result(name, verdict["outcome"], verdict["detail"])
+    async def close(self) -> None:
+        self.unload()
+        await self.gone()
+
+    def _hangs(self) -> bool:
+        loading = self.state == "loading"
+        limit = 5 * self.timeout if loading else self.timeout
+        if (loading or self._exchanges) and self.silent_seconds > limit:
+            awaited = "progress" if loading else "token"
+            self._hang = f"It hangs: no {awaited} for {limit:g} seconds. The log shows where it was."
+        return bool(self._hang)

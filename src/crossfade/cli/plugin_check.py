@@ -1,14 +1,13 @@
 import argparse
-import asyncio
 import math
 import os
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from crossfade.backends.catalog import Catalog, Model, did_you_mean
-from crossfade.backends.check import CHECKS, MODULE, TIMEOUT, TOLERANCE, Result, run_checks
+from crossfade.backends.check import CHECKS, TIMEOUT, TOLERANCE, Checker, Result
 from crossfade.backends.plugin import Plugin
-from crossfade.backends.worker import Worker, WorkerError
+from crossfade.backends.worker import WorkerError
 from crossfade.chat.service import Service
 from crossfade.chat.visitors import OWNER
 from crossfade.cli.arguments import Commands
@@ -57,16 +56,20 @@ async def run(args: argparse.Namespace, service: Service) -> None:
 
     model = _model(args, catalog, plugin)
     _show(Result("manifest", "ok", f"{plugin.manifest.name}, checked on {model.id}"))
-    worker = Worker(model, service.home / "logs" / "check", MODULE)
-    progress = asyncio.create_task(_show_load(worker))
+    checker = Checker(model, service.home / "logs" / "check", timeout=args.timeout)
     faults = 0
-    async with aclosing(run_checks(worker, tolerance=args.tolerance, timeout=args.timeout)) as results:
-        async for result in results:
-            await progress
-            _show(result)
+    try:
+        with suppress(UserError, WorkerError):  # The check of the load reports it.
+            await show_load(checker)
+        for name in CHECKS:
+            _show(result := await checker.run(name, args.tolerance))
             faults += result.outcome == "FAIL"
+    finally:
+        await checker.close()
     if faults:
-        note(f"{faults} of {len(CHECKS) + 1} checks failed. The plugin's output and tracebacks: {worker.log}")
+        note(
+            f"{faults} of {len(CHECKS) + 1} checks failed. The plugin's output and tracebacks: {checker.log}"
+        )
         raise SystemExit(1)
 
 
@@ -95,11 +98,6 @@ def _model(args: argparse.Namespace, catalog: Catalog, plugin: Plugin) -> Model:
             raise UserError(f"--option takes NAME=VALUE, not {pair!r}.")
         options[option] = value
     return catalog.resolve(f"{plugin.id}:{(name or '').removeprefix(f'{plugin.id}:')}", options)
-
-
-async def _show_load(worker: Worker) -> None:
-    with suppress(UserError, WorkerError):  # The check of the load reports it.
-        await show_load(worker)
 
 
 def _show(result: Result) -> None:

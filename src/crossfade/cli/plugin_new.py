@@ -12,9 +12,9 @@ from crossfade.sdk import UserError
 
 _SCAFFOLDS = Path(__file__).parent / "scaffolds"
 _FILES = {
-    "text": ("text/plugin.py",),
-    "logits": ("logits/plugin.py", "logits/toy.py"),
-    "engine": ("engine/plugin.py", "logits/toy.py"),
+    "text": {"plugin.py": "text.py"},
+    "logits": {"plugin.py": "logits.py", "toy.py": "toy.py"},
+    "engine": {"plugin.py": "engine.py", "toy.py": "toy.py"},
 }
 # It is a folder's name on any system and the start of a model's ID, where one letter would be a drive.
 _ID = re.compile(
@@ -78,8 +78,8 @@ async def run(args: argparse.Namespace, service: Service) -> None:
 def _write(folder: Path, kind: str) -> None:
     folder.mkdir(parents=True)
     try:
-        for file in _FILES[kind]:
-            shutil.copyfile(_SCAFFOLDS / file, folder / Path(file).name)
+        for name, source in _FILES[kind].items():
+            shutil.copyfile(_SCAFFOLDS / source, folder / name)
         (folder / "plugin.yaml").write_text(_MANIFEST.format(name=folder.name, kind=kind), encoding="utf-8")
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)

@@ -128,11 +128,11 @@ class TextChecks:
         questions = [q for q in ("Who are you?", "Greet me.") if self._alone(q, a) != self._alone(q, b)]
         if not questions:
             raise NotApplicable("Two personas gave the same replies, so a mix of them can't be told apart.")
-        # By the formula the two branches of B cancel out, though one of them is both first and heaviest.
-        blend = (Branch(b, 1.5), Branch(a, 1), Branch(b, -1.5))
+        # B is both first and heaviest, yet it cancels out. In this order it does so with no rounding.
+        blend = (Branch(b, 1.5), Branch(b, -1.5), Branch(a, 1))
         if all(self._ask.text(question, blend) != self._alone(question, a) for question in questions):
-            raise Fault("1.5 B + A - 1.5 B does not give the reply of A, as the formula does.")
-        return "1.5 B + A - 1.5 B gives the reply of A, as the formula does"
+            raise Fault("1.5 B - 1.5 B + A does not give the reply of A, as the formula does.")
+        return "1.5 B - 1.5 B + A gives the reply of A, as the formula does"
 
     @cached_property
     def _repeatable(self) -> bool:

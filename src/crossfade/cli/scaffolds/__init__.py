@@ -1,0 +1,1 @@
+"""What `crossfade plugin new` copies. Nothing here is imported by the app."""
