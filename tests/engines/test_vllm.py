@@ -14,7 +14,6 @@ import psutil
 import pytest
 import torch
 from harness import SMOL
-from safetensors.torch import load_file, save_file
 from support import generate, order, until
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 from vllm_standins import OUTSIDE
@@ -27,6 +26,8 @@ from crossfade.sdk import Message, Sampler, UserError
 
 pytestmark = [
     pytest.mark.anyio,
+    pytest.mark.model,
+    pytest.mark.slow,
     pytest.mark.skipif("config.getoption('gpu')", reason="the stand-ins set the cache's size and the GPUs"),
 ]
 HERE = Path(__file__).parent
@@ -220,11 +221,9 @@ async def test_vllm_names_what_is_wrong_with_a_load(one, tiny, tmp_path):
         code = {"model_type": "homemade", "auto_map": {"AutoConfig": "homemade.Config"}}
         (folder / "config.json").write_text(json.dumps(config | code))
 
-    def thin_out(folder):
-        weights = load_file(folder / "model.safetensors")
-        del weights["model.layers.1.mlp.down_proj.weight"]
-        save_file({name: weight.clone() for name, weight in weights.items()}, folder / "thin.safetensors")
-        (folder / "model.safetensors").unlink()
+    def lose_a_shard(folder):
+        shards = {"model.norm.weight": "model.safetensors", "lm_head.weight": "lost.safetensors"}
+        (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
 
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -243,14 +242,13 @@ async def test_vllm_names_what_is_wrong_with_a_load(one, tiny, tmp_path):
                 {},
                 "damaged or incomplete",
             ),
-            (damaged("thin", thin_out), {}, "layers.1.mlp.down_proj"),
+            (damaged("shard", lose_a_shard), {}, "damaged or incomplete"),
         ]
         loads = json.dumps([(str(name), {**one.model.options, **options}) for name, options, _ in cases])
         command, variables = python_for(one.model.plugin, "")
         script = [command[0], "-P", HERE / "vllm_refusals.py", loads, tmp_path / "errors"]
         await asyncio.to_thread(subprocess.run, script, env=variables, check=True, stdin=subprocess.DEVNULL)
     for (*_, expected), message in zip(cases, json.loads((tmp_path / "errors").read_text()), strict=True):
-        print(message)
         assert expected in message and "\n" not in message
 
 

@@ -20,6 +20,7 @@ LEFT_OUT = (
 VARIABLES = {
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "TRITON_INTERPRET": "1",
+    "TORCHDYNAMO_DISABLE": "1",
     # vLLM imports thousands of files. Each is compiled once, when it is first needed.
     "PYTHONDONTWRITEBYTECODE": "",
 }
