@@ -22,6 +22,9 @@ class Tab:
         self.replies = page.get_by_role("article", name="Reply")
         self.reply = self.replies.last
         self.text = self.reply.locator(".body")
+        self.questions = page.get_by_role("article", name="You")
+        self.sidebar = page.get_by_role("navigation", name="Chats")
+        self.chats = self.sidebar.get_by_role("link")
         self.alert = page.locator("#notice").get_by_role("alert")
         self.status = page.locator("#status").get_by_role("status")
 
@@ -47,6 +50,22 @@ class Tab:
     def pick(self, name, option):
         self.picker(name).click()
         self.page.get_by_role("option", name=option, exact=True).click()
+
+    def tool(self, message, name):
+        message.get_by_role("button", name=name, exact=True).click()
+
+    def menu(self, title, item):
+        self.chats.filter(has_text=title).hover()
+        self.button(f"Options for {title}").click()
+        return self.page.get_by_role("menuitem", name=item, exact=True)
+
+    def attach(self, **files):
+        """Names and bytes."""
+        with self.page.expect_file_chooser() as chooser:
+            self.button("Attach files").click()
+        chooser.value.set_files(
+            [{"name": n, "mimeType": "text/plain", "buffer": b} for n, b in files.items()]
+        )
 
     def start(self, text):
         count = self.replies.count()

@@ -115,10 +115,10 @@ async def test_a_message_that_is_too_long_is_kept_and_blocks_nothing(service):
     assert chats.thread(OWNER, chat)[2].content == "x" * 300
 
 
-async def test_a_retry_adds_a_sibling_and_overwrites_nothing(service, tmp_path):
+async def test_regenerating_adds_a_sibling_and_overwrites_nothing(service, tmp_path):
     chat, _ = await say(use(service, "scripted:broken"), None, "hi")
     chats = use(service, "scripted:bytes")
-    await chats.retry(OWNER, chat, order())
+    await chats.regenerate(OWNER, chat, chats.thread(OWNER, chat)[-1].id, order())
     await until(lambda: not chats.live(OWNER, chat))
     assert [m.content for m in chats.thread(OWNER, chat)] == ["hi", "hi"]
     tree = rows(tmp_path, "SELECT id, parent, status FROM messages")

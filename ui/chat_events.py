@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from crossfade.chat.messages import greeting
 from crossfade.chat.orders import CHAT_DEFAULTS, Order, Voice, crossfade
+from crossfade.chat.personas import Persona
 from crossfade.chat.visitors import Visitor
 from crossfade.sdk import UserError
 from crossfade.sdk import _checks as check
 
+from .drafts import composed, revised
 from .examples import EXAMPLES
+from .views import MessageView, short_name
 from .widgets import Updates
 from .wiring import Events, Values, fresh
 
@@ -18,25 +22,40 @@ class ChatEvents(Events):
     def connect(self) -> None:
         page, fader, picker = self._page, self._page.crossfader, self._page.picker
         mix = [*fader.controls, *page.sampling.controls]
-        pickers = [picker.backend, picker.model]
-        turn = [page.transcript, page.message, *pickers, *mix]
+        turn = [page.transcript, picker.backend, picker.model, *mix]
+        started = [page.transcript, page.status]
 
-        self._on([page.message.submit, page.send.click], self._send, turn, [page.transcript, page.message])
-        self._on([page.transcript.retry], self._retry, turn, [page.transcript])
-        self._on([page.transcript.example_select], self._example, turn, [page.transcript, *mix])
-        self._on([page.transcript.select], self._open_chat, [], mix)
+        sending = [page.message.submit, page.send.click]
+        self._on(sending, self._send, [*turn, page.message, page.attachments], [*started, page.message])
+        self._on([page.transcript.retry], self._answer_again, turn, started)
+        self._on([page.transcript.example_select], self._example, turn, [*started, *mix])
+        self._on([page.transcript.select], self._open_chat, [], [*mix, page.status])
+        self._on([fader.a.name.change, page.greeting.select], self._greet, [fader.a.name], [page.greeting])
 
     async def _send(self, visitor: Visitor, values: Values, _: Any) -> Updates:
         page = self._page
-        if not str(values[page.message] or "").strip():
+        draft = composed(values[page.message], values[page.attachments])
+        if not (draft.text.strip() or draft.attachments):
             return {}
-        order = self._order(visitor, values)
-        chat = await self._service.chats.send(visitor, self._chat(values), values[page.message], order)
-        return self._follow(chat) | {page.message: ""}
+        order, greeter = self._order(visitor, values), self._persona_a(visitor, values)
+        chat = await self._service.chats.send(
+            visitor, _chat(values[self._page.transcript]), draft, order, greeter
+        )
+        return self._follow(chat, sent=True) | {page.message: ""}
 
-    async def _retry(self, visitor: Visitor, values: Values, _: Any) -> Updates:
-        chat = self._chat(values) or ""
-        await self._service.chats.retry(visitor, chat, self._order(visitor, values))
+    async def _answer_again(self, visitor: Visitor, values: Values, data: Any) -> Updates:
+        """With the controls as they stand now."""
+        chats, chat = self._service.chats, _chat(values[self._page.transcript]) or ""
+        message = check.integer("message", data.get("message"), 1)
+        order = self._order(visitor, values)
+        match data.get("how"):
+            case "continue":
+                await chats.continue_reply(visitor, chat, message, order)
+            case "resend":
+                draft = revised(chats.thread(visitor, chat, message)[-1], data)
+                await chats.resend(visitor, chat, message, draft, order)
+            case _:
+                await chats.regenerate(visitor, chat, message, order)
         return self._follow(chat)
 
     async def _example(self, visitor: Visitor, values: Values, data: Any) -> Updates:
@@ -49,22 +68,38 @@ class ChatEvents(Events):
         return self._follow(chat) | self._page.crossfader.show(personas, voices)
 
     async def _open_chat(self, visitor: Visitor, _: Values, data: Any) -> Updates:
-        """Sets the controls as they were for the chat's last reply. A new chat keeps them as they are."""
+        """Sets the controls as the chat last had them. A chat that has no recipe leaves them as they are."""
         page, personas = self._page, self._service.personas(visitor)
-        updates: Updates = {}
-        if data["chat"]:
-            reply = self._service.chats.thread(visitor, str(data["chat"]))[-1]
-            assert reply.recipe
-            updates = page.crossfader.show(personas, reply.recipe.voices)
-            # A text backend's recipe has neutral values in place of those that it lacks.
-            if reply.stats is None or reply.stats.prompt_tokens:
-                updates |= page.sampling.show(asdict(reply.recipe.sampling) | {"seed": None})
+        chat = _chat(data)
+        recipe, stats = self._service.chats.recipe(visitor, chat) if chat else (None, None)
+        updates = self._recall_model(visitor, recipe.model) if recipe and recipe.model else {}
+        if recipe and len(recipe.voices) <= 2:
+            updates |= page.crossfader.show(personas, [*recipe.voices, Voice("", "", 0)][:2])
         elif data["first"]:
             a, b = (personas.find(name) for name in ("Cheerful", "Assistant"))
-            updates = page.crossfader.show(personas, crossfade(a, b, 1))
+            updates |= page.crossfader.show(personas, crossfade(a, b, 1))
+        # A text backend's recipe has neutral values in place of those that it lacks.
+        if recipe and (stats is None or stats.prompt_tokens):
+            updates |= page.sampling.show(asdict(recipe.sampling) | {"seed": None})
         if data["first"] and personas.problems:
             updates[page.notice] = fresh(text="\n".join(f"Skipped {line}" for line in personas.problems))
         return updates
+
+    def _recall_model(self, visitor: Visitor, id: str) -> Updates:
+        """It is not loaded before the next reply, so looking through old chats costs nothing."""
+        models = self._service.models
+        if (models.current and models.current.id == id) or models.select(visitor, id):
+            return {self._page.status: fresh()}
+        text = f"This chat was written with {short_name(id)}, which is not at hand. Another model will go on."
+        return {self._page.notice: fresh(text=text)}
+
+    async def _greet(self, visitor: Visitor, values: Values, _: Any) -> Updates:
+        persona = self._persona_a(visitor, values)
+        view = MessageView(greeting(persona)).whole() if persona and persona.greeting else None
+        return {self._page.greeting: fresh(view=view)}
+
+    def _persona_a(self, visitor: Visitor, values: Values) -> Persona | None:
+        return self._service.personas(visitor).find(str(values[self._page.crossfader.a.name]))
 
     def _order(self, visitor: Visitor, values: Values, voices: Sequence[Voice] | None = None) -> Order:
         page = self._page
@@ -73,9 +108,15 @@ class ChatEvents(Events):
         voices = voices or page.crossfader.voices(self._service.personas(visitor), values)
         return Order(voices, preferred=page.sampling.settings(values), defaults=CHAT_DEFAULTS)
 
-    def _chat(self, values: Values) -> str | None:
-        chat = (values[self._page.transcript] or {}).get("chat")
-        return str(chat) if chat else None
+    def _follow(self, chat: str, sent: bool = False) -> Updates:
+        """The status is asked too, since a reply may have begun a load."""
+        page = self._page
+        return {
+            page.transcript: fresh(chat=chat, sent=sent),
+            page.notice: fresh(text=""),
+            page.status: fresh(),
+        }
 
-    def _follow(self, chat: str) -> Updates:
-        return {self._page.transcript: fresh(chat=chat), self._page.notice: fresh(text="")}
+
+def _chat(value: object) -> str | None:
+    return str(value["chat"]) if isinstance(value, dict) and value.get("chat") else None

@@ -24,13 +24,17 @@ class Layout:
                     gr.Button("Chats", elem_id="open-chats", elem_classes="icon", min_width=0)
                     self.picker = ModelPicker(service)
                     self.status = scripted("status")
+                    scripted("meter")
                     gr.Button("Settings", elem_id="open-settings", elem_classes="icon", min_width=0)
                 self.transcript = scripted("transcript", {"examples": [asdict(e) for e in EXAMPLES]})
                 with gr.Column(elem_id="deck", min_width=0):
                     scripted("inputs")
                     self.notice = scripted("notice")
+                    self.greeting = scripted("greeting")
                     self.crossfader = Crossfader()
+                    self.attachments = scripted("attachments")
                     with gr.Row(elem_id="composer"):
+                        gr.Button("Attach files", elem_id="attach", min_width=0)
                         self.message = gr.Textbox(
                             label="Message",
                             show_label=False,
@@ -50,3 +54,4 @@ class Layout:
             self.personas = scripted("personas")
             self.models = scripted("models")
             scripted("archive")
+            scripted("shortcuts")

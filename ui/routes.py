@@ -1,73 +1,94 @@
 """What the page's scripts fetch. These routes are the page's own, and no part of the public API."""
 
-import asyncio
-import json
-import time
-from collections.abc import AsyncIterator
 from dataclasses import asdict
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request
-from starlette.responses import StreamingResponse
+from fastapi import APIRouter, Body, Query, Request
+from starlette.responses import PlainTextResponse, StreamingResponse
 
-from crossfade.chat.chats import LiveReply
+from crossfade.chat import attachments
 from crossfade.chat.orders import Order, Voice
 from crossfade.chat.service import Service
-from crossfade.chat.store import StoredMessage
-from crossfade.sdk import Message
+from crossfade.sdk import Message, UserError
 
-from .markdown import Renderer
-from .views import reply_details
+from .drafts import revised
+from .transcript import transcript
+from .uploads import uploaded
 
-_FRAME_SECONDS = 1 / 30
+Fields = Annotated[dict[str, Any], Body()]
 
 
 def page_routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/ui")
 
+    @router.get("/visitor")
+    async def visitor(request: Request) -> dict[str, Any]:
+        visitor = request.state.visitor
+        return {"owner": visitor.is_owner, "latest": service.chats.listing.latest(visitor)}
+
     @router.get("/chats")
-    async def chats(request: Request) -> list[dict[str, Any]]:
-        return [asdict(chat) for chat in service.chats.recent(request.state.visitor)]
+    async def chats(
+        request: Request,
+        search: str = "",
+        limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+        offset: Annotated[int, Query(ge=0, le=2**31)] = 0,
+    ) -> list[dict[str, Any]]:
+        visitor, listing = request.state.visitor, service.chats.listing
+        found = (
+            listing.search(visitor, search, limit, offset) if search else listing.page(visitor, limit, offset)
+        )
+        return [asdict(chat) for chat in found]
 
     @router.get("/chats/{chat}")
-    async def follow(request: Request, chat: str) -> StreamingResponse:
-        visitor = request.state.visitor
-        lines = _transcript(service.chats.thread(visitor, chat), service.chats.live(visitor, chat))
+    async def follow(request: Request, chat: str, have: int | None = None) -> StreamingResponse:
+        lines = transcript(service.chats, request.state.visitor, chat, have)
         return StreamingResponse(lines, media_type="application/x-ndjson")
+
+    @router.patch("/chats/{chat}", status_code=204)
+    async def change(request: Request, chat: str, fields: Fields) -> None:
+        if "title" in fields:
+            service.chats.listing.rename(request.state.visitor, chat, fields["title"])
+        if "pinned" in fields:
+            service.chats.listing.pin(request.state.visitor, chat, fields["pinned"])
+
+    @router.delete("/chats/{chat}", status_code=204)
+    async def delete(request: Request, chat: str) -> None:
+        await service.chats.delete(request.state.visitor, chat)
+
+    @router.post("/chats/{chat}/restore", status_code=204)
+    async def restore(request: Request, chat: str) -> None:
+        service.chats.listing.restore(request.state.visitor, chat)
 
     @router.post("/chats/{chat}/stop", status_code=204)
     async def stop(request: Request, chat: str) -> None:
         await service.chats.stop(request.state.visitor, chat)
+
+    @router.post("/chats/{chat}/messages/{message}/select", status_code=204)
+    async def select(request: Request, chat: str, message: int) -> None:
+        await service.chats.select(request.state.visitor, chat, message)
+
+    @router.post("/chats/{chat}/messages/{message}/versions", status_code=204)
+    async def edit(request: Request, chat: str, message: int, fields: Fields) -> None:
+        visitor = request.state.visitor
+        old = service.chats.thread(visitor, chat, message)[-1]
+        await service.chats.edit(visitor, chat, message, revised(old, fields))
+
+    @router.get("/chats/{chat}/messages/{message}/files/{index}")
+    async def attached(request: Request, chat: str, message: int, index: int) -> PlainTextResponse:
+        files = service.chats.thread(request.state.visitor, chat, message)[-1].attachments
+        if index not in range(len(files)):
+            raise UserError("There is no such file.", code="not_found")
+        return PlainTextResponse(files[index].text, headers={"x-content-type-options": "nosniff"})
+
+    @router.post("/attachments")
+    async def attach(request: Request) -> dict[str, Any]:
+        """Stores nothing: the text stays with the draft until that is sent."""
+        async with uploaded(request, attachments.MAX_BYTES) as (path, name):
+            file = await attachments.attach(service.models, request.state.visitor, path, name)
+        return {**asdict(file), "size": file.size}
 
     @router.get("/empty-prompt")
     async def empty_prompt() -> list[str]:
         return await service.models.preview([Message("user", "…")], Order([Voice("", "", 1)]))
 
     return router
-
-
-async def _transcript(thread: list[StoredMessage], live: LiveReply | None) -> AsyncIterator[str]:
-    """The whole chat, then the changes to its reply. It ends with the reply, so an idle tab holds nothing."""
-    yield json.dumps({"messages": [_view(message) for message in thread]}) + "\n"
-    if live is None:
-        return
-    renderer = Renderer()
-    sent: list[str] = []
-    async for reply in live.follow():
-        began = time.monotonic()
-        blocks = renderer.blocks(reply.content)
-        same = next((i for i, (a, b) in enumerate(zip(sent, blocks, strict=False)) if a != b), None)
-        keep = min(len(sent), len(blocks)) if same is None else same
-        sent = blocks
-        change = {"id": reply.id, "keep": keep, "blocks": blocks[keep:], **reply_details(reply)}
-        # A long block is slow to render, and must not take the server's time from other visitors.
-        pause = max(_FRAME_SECONDS, 10 * (time.monotonic() - began))
-        yield json.dumps(change if reply.status == "open" else {**change, "text": reply.content}) + "\n"
-        await asyncio.sleep(pause)
-
-
-def _view(message: StoredMessage) -> dict[str, Any]:
-    view = {"id": message.id, "role": message.role, "text": message.content}
-    if message.role == "user":
-        return view
-    return {**view, "keep": 0, "blocks": Renderer().blocks(message.content), **reply_details(message)}

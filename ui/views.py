@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from crossfade.chat.messages import StoredMessage, split_reasoning
 from crossfade.chat.orders import Voice
-from crossfade.chat.store import StoredMessage
+
+from .markdown import Renderer
 
 
 def short_name(model: str) -> str:
@@ -15,15 +17,81 @@ def mix_label(voices: Sequence[Voice]) -> str:
     heard = [voice for voice in voices if voice.weight]
     if len(heard) == 1:
         return heard[0].name
-    if min(voice.weight for voice in heard) > 0:
-        return " + ".join(f"{voice.name} {voice.weight:.0%}" for voice in heard)
-    a, b = voices
-    return f"{a.name} vs {b.name} at {a.weight:g}".replace(" at -", " at −")
+    if len(heard) == 2 and min(voice.weight for voice in heard) < 0:
+        a, b = heard
+        return f"{a.name} vs {b.name} at " + f"{a.weight:g}".replace("-", "−")
+    return " + ".join(f"{voice.name} " + f"{voice.weight:.0%}".replace("-", "−") for voice in heard)
 
 
-def reply_details(reply: StoredMessage) -> dict[str, Any]:
-    """Everything about a reply but its text."""
-    assert reply.recipe
+class MessageView:
+    """One message for one tab. It sends the blocks of a growing reply only as they change."""
+
+    def __init__(self, message: StoredMessage) -> None:
+        self._message = message
+        self._reasoning, self._answer = _Blocks(), _Blocks()
+
+    def whole(self) -> dict[str, Any]:
+        message = self._message
+        files = [{"name": f.name, "tokens": f.tokens, "size": f.size} for f in message.attachments]
+        view = {"id": message.id, "role": message.role, "versions": message.versions, "text": message.content}
+        return view | (self.changes() if message.role == "assistant" else {}) | {"files": files}
+
+    def changes(self) -> dict[str, Any]:
+        reply = self._message
+        reasoning, answer = split_reasoning(reply.content)
+        if reply.status == "open" and "<think>".startswith(reply.content.lstrip()):
+            answer = ""
+        error = reply.error and (f"This reply is incomplete. {reply.error}" if reply.content else reply.error)
+        return {
+            "status": reply.status,
+            "reasoning": self._reasoning.changes(reasoning),
+            "answer": self._answer.changes(answer or ""),
+            "thinking": answer is None and reply.status == "open",
+            "waiting": ""
+            if reply.content
+            else "Reading the chat"
+            if reply.stats
+            else "Waiting for the model",
+            **_label(reply),
+            "notes": _notes(reply, answer),
+            "error": error,
+        }
+
+
+class _Blocks:
+    def __init__(self) -> None:
+        self._renderer = Renderer()
+        self._text = ""
+        self._sent: list[str] = []
+
+    def changes(self, text: str) -> dict[str, Any]:
+        sent = self._sent
+        blocks = self._sent = sent if text == self._text else self._renderer.blocks(text)
+        self._text = text
+        same = (index for index, (a, b) in enumerate(zip(sent, blocks, strict=False)) if a != b)
+        keep = next(same, min(len(sent), len(blocks)))
+        return {"keep": keep, "blocks": blocks[keep:]}
+
+
+def _label(reply: StoredMessage) -> dict[str, Any]:
+    recipe, rate = reply.recipe, reply.stats and reply.stats.tokens_per_second
+    name, model = (
+        value if isinstance(value, str) else "" for value in map(reply.extra.get, ("name", "model"))
+    )
+    edited = reply.given and reply.status == "complete" and not reply.stats
+    facts = [
+        short_name(recipe.model) if recipe else model,
+        f"{rate:,.1f} tokens/s" if rate else "",
+        "edited" if edited else "continued" if reply.given else "",
+    ]
+    return {
+        "mix": (mix_label(recipe.voices) if recipe else name) or "Assistant",
+        "scale": recipe.voices[0].weight if recipe else None,
+        "facts": " · ".join(filter(None, facts)),
+    }
+
+
+def _notes(reply: StoredMessage, answer: str | None) -> list[str]:
     stats, notes = reply.stats, []
     if stats:
         notes += stats.notices
@@ -32,19 +100,10 @@ def reply_details(reply: StoredMessage) -> dict[str, Any]:
             notes.append(f"The chat has outgrown the model's context, so the {oldest} left out.")
         if stats.finish_reason == "length":
             notes.append(f"Cut off at the limit of {stats.tokens:,} tokens.")
-        if reply.status == "complete" and not reply.content.strip():
+        elif reply.status == "complete" and not (answer or "").strip():
             notes.append("The model ended its reply without a word.")
+        elif reply.status == "complete" and not reply.content[reply.given :].strip():
+            notes.append("The model had nothing to add.")
     if reply.status == "stopped":
         notes.append("Stopped.")
-    rate = stats and stats.tokens_per_second
-    return {
-        "status": reply.status,
-        "waiting": "Reading the chat" if stats else "Waiting for the model",
-        "mix": mix_label(reply.recipe.voices),
-        "scale": reply.recipe.voices[0].weight,
-        "model": short_name(reply.recipe.model),
-        "speed": f"{rate:,.1f} tokens/s" if rate else "",
-        "notes": notes,
-        "error": reply.error
-        and (f"This reply is incomplete. {reply.error}" if reply.content else reply.error),
-    }
+    return notes

@@ -33,6 +33,10 @@ export function mount({ element }) {
     if (document.body.dataset.drawer) show("");
     else publish("escape");
   });
-  subscribe("open", () => document.body.dataset.drawer === "chats" && show(""));
+  for (const name of ["open", "reveal"]) subscribe(name, () => document.body.dataset.drawer === "chats" && show(""));
+  subscribe("search", () => {
+    if (opener("chats").offsetParent) show("chats");
+    document.querySelector("#chats input[type=search]").select();
+  });
   show("");
 }

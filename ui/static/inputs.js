@@ -1,11 +1,19 @@
-// Mends two ways in which Gradio's inputs lose what was typed.
+// Keeps what was typed.
 
-import { messageBox, setDraft } from "./dom.js";
+import { messageBox, setDraft, subscribe } from "./dom.js";
+import { keepDraft, readDraft } from "./drafts.js";
 
 export function mount() {
-  // Gradio reloads the page when the server comes back after a failed call.
-  addEventListener("pagehide", () => sessionStorage.setItem("draft", messageBox().value));
-  if (!messageBox().value) setDraft(sessionStorage.getItem("draft") ?? "");
+  let chat;
+  const keep = () => chat !== undefined && keepDraft(chat, "text", messageBox().value);
+  document.addEventListener("input", (event) => event.target === messageBox() && keep());
+  subscribe("sent", () => keepDraft(chat, "text", ""));
+  subscribe("chat", (id) => {
+    if (id === chat) return;
+    const typedAlready = chat === undefined && messageBox().value;
+    chat = id;
+    setDraft(typedAlready || (readDraft(chat, "text") ?? ""));
+  });
 
   // On leaving a number box, Gradio would turn what is not a number into 0.
   const keepBlank = (event) => event.target.type === "number" && !event.target.value && event.stopPropagation();

@@ -1,74 +1,128 @@
-// One message of the transcript. `blocks` are the only HTML here, and ui/markdown.py made them safe.
+// One message of the transcript, drawn from what ui/views.py gives.
 
 import { h } from "./dom.js";
+import { editor } from "./editor.js";
+import { chip, copyButton, iconButton, showBlocks } from "./parts.js";
+import { hint } from "./shortcuts.js";
 
-function copyButton(label, text) {
-  const button = h("button", { class: "quiet copy", "aria-label": label, click: copy }, "Copy");
-  async function copy() {
-    try {
-      await navigator.clipboard.writeText(text());
-      button.textContent = "Copied";
-    } catch {
-      button.textContent = "Not allowed to copy";
-    }
-    setTimeout(() => (button.textContent = "Copy"), 1500);
-  }
-  return button;
-}
+const NAMES = { user: "You", assistant: "Reply", system: "System message" };
 
-function block(html) {
-  const element = h("div", { class: "part" });
-  element.innerHTML = html;
-  for (const pre of element.querySelectorAll("pre")) {
-    const language = pre.querySelector("code").className.replace("language-", "");
-    const bar = h("div", { class: "bar" }, h("span", {}, language), copyButton("Copy code", () => pre.textContent));
-    const frame = h("div", { class: "code" }, bar);
-    pre.tabIndex = 0; // So that the keyboard can scroll a long line.
-    pre.replaceWith(frame);
-    frame.append(pre);
-  }
-  return element;
-}
+export class Message {
+  #actions;
+  #body = h("div", { class: "body" });
+  #tools = h("footer");
+  #reply;
 
-export const userMessage = (view) =>
-  h("article", { class: "message user", "aria-label": "You" }, h("div", { class: "body" }, view.text));
-
-export class Reply {
-  constructor(view, { retry, edit }) {
+  /** Without `actions` it can only be read, as a greeting that is not stored yet. */
+  constructor(view, actions) {
     this.id = view.id;
-    this.body = h("div", { class: "body" });
-    this.mix = h("span", { class: "mix" });
-    this.facts = h("span", { class: "facts" });
-    this.notes = h("div", { class: "notes" });
-    this.error = h("p");
-    this.element = h(
-      "article",
-      { class: "message reply", "aria-label": "Reply" },
-      h("header", {}, this.mix, this.facts, copyButton("Copy reply", () => this.text)),
-      this.body,
-      this.notes,
-      h(
-        "div",
-        { class: "problem" },
-        this.error,
-        h("button", { class: "quiet last-only", click: retry }, "Try again"),
-        h("button", { class: "quiet", click: edit }, "Edit my text"),
-      ),
-    );
-    this.update(view);
+    this.view = view;
+    this.#actions = actions;
+    this.element = h("article", { class: `message ${view.role}`, "aria-label": NAMES[view.role] });
+    const files = view.files.map((file, index) => chip(file, actions.file(view.id, index)));
+    const attached = files.length > 0 && h("ul", { class: "chips" }, ...files);
+    if (view.role === "assistant") this.#drawReply(attached);
+    else {
+      this.#body.textContent = view.text;
+      const folded = view.role === "system" && h("details", {}, h("summary", {}, NAMES.system), this.#body);
+      this.element.append(...[attached, folded || this.#body].filter(Boolean));
+    }
+    if (actions) this.#drawTools();
   }
 
-  update(view) {
-    this.text = view.text;
-    this.element.dataset.status = view.status;
-    this.element.setAttribute("aria-busy", view.status === "open");
-    this.element.style.setProperty("--share", `${Math.min(Math.max(view.scale, 0), 1) * 100}%`);
-    this.mix.textContent = view.mix;
-    this.facts.textContent = [view.model, view.speed].filter(Boolean).join(" · ");
-    this.notes.replaceChildren(...view.notes.map((note) => h("p", {}, note)));
-    this.error.textContent = view.error ?? "";
-    this.body.dataset.waiting = view.waiting;
-    while (this.body.children.length > view.keep) this.body.lastChild.remove();
-    this.body.append(...view.blocks.map(block));
+  /** Its text without the reasoning. */
+  get answer() {
+    const { role, text } = this.view;
+    return role === "assistant" ? text.replace(/^\s*<think>.*?<\/think>\s*/s, "") : text;
   }
+
+  update(change) {
+    const view = Object.assign(this.view, change);
+    const { mix, facts, fold, summary, reasoning, notes, problem, error } = this.#reply;
+    if (this.element.dataset.status !== view.status) {
+      this.element.dataset.status = view.status;
+      this.element.setAttribute("aria-busy", view.status === "open");
+      problem.hidden = view.status !== "failed";
+    }
+    mix.style.setProperty("--share", view.scale === null ? "" : `${Math.min(Math.max(view.scale, 0), 1) * 100}%`);
+    setText(mix, view.mix);
+    setText(facts, view.facts);
+    setText(summary, view.thinking ? "Thinking…" : "Reasoning");
+    setText(notes, view.notes.join("\n"));
+    setText(error, view.error ?? "");
+    if (this.#body.dataset.waiting !== view.waiting) this.#body.dataset.waiting = view.waiting;
+    showBlocks(reasoning, view.reasoning);
+    showBlocks(this.#body, view.answer);
+    fold.hidden = !(view.thinking || reasoning.firstChild);
+  }
+
+  edit() {
+    if (this.element.classList.contains("editing")) return this.element.querySelector("textarea").focus();
+    const { id, view } = this;
+    const form = editor(view, {
+      file: (index) => this.#actions.file(id, index),
+      save: (edited) => this.#actions.save(id, edited),
+      send: view.role === "user" && ((edited) => this.#actions.answer(id, "resend", edited)),
+      close: () => {
+        form.remove();
+        this.element.classList.remove("editing");
+        this.focus("edit");
+      },
+    });
+    this.element.classList.add("editing");
+    this.#tools.before(form);
+    form.querySelector("textarea").focus();
+    form.scrollIntoView({ block: "nearest" });
+  }
+
+  /** That tool, or else the first that can be used. */
+  focus(icon) {
+    const usable = (selector) => this.#tools.querySelector(`${selector}:enabled`);
+    (usable(`[data-icon=${icon}]`) ?? usable("button")).focus({ preventScroll: true });
+  }
+
+  #drawReply(attached) {
+    const [mix, facts] = [h("span", { class: "mix" }), h("span", { class: "facts" })];
+    const [summary, reasoning] = [h("summary"), h("div", { class: "reasoning" })];
+    const [fold, notes, error] = [h("details", {}, summary, reasoning), h("div", { class: "notes" }), h("p")];
+    const problem = h(
+      "div",
+      { class: "problem" },
+      error,
+      h("button", { class: "quiet", click: () => this.#actions.answer(this.id, "regenerate") }, "Try again"),
+      h("button", { class: "quiet", click: () => this.#actions.editQuestion(this) }, "Edit my text"),
+    );
+    this.#reply = { mix, facts, fold, summary, reasoning, notes, problem, error };
+    this.element.append(h("header", {}, mix, facts), attached || "", fold, this.#body, notes, problem);
+    this.update({});
+  }
+
+  #drawTools() {
+    const { role, versions } = this.view;
+    const answer = (how) => () => this.#actions.answer(this.id, how);
+    const again = `Regenerate at the slider's position (${hint("regenerate")})`;
+    const place = versions.indexOf(this.id);
+    const step = (icon, label, to) => {
+      const button = iconButton(icon, label, () => this.#actions.select(versions[to], icon));
+      return Object.assign(button, { disabled: !(to in versions) });
+    };
+    if (versions.length > 1) {
+      const count = h("span", {}, `${place + 1}/${versions.length}`);
+      const steps = [step("previous", "Previous version", place - 1), count, step("next", "Next version", place + 1)];
+      this.#tools.append(h("div", { class: "versions", role: "group", "aria-label": "Versions" }, ...steps));
+    }
+    this.#tools.append(
+      copyButton(role === "assistant" ? "Copy reply" : "Copy message", () => this.answer),
+      iconButton("edit", "Edit", () => this.edit()),
+      ...(role === "assistant"
+        ? [iconButton("again", "Regenerate", answer("regenerate"), again), iconButton("on", "Continue", answer("continue"))]
+        : [h("button", { class: "quiet last-only", click: answer("regenerate") }, "Get a reply")]),
+    );
+    this.element.append(this.#tools);
+  }
+}
+
+/** Setting the same text again would lose the reader's selection, and cost a layout. */
+function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
 }

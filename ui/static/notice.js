@@ -11,5 +11,6 @@ export function mount({ element, props, watch }) {
   };
   root.append(words, h("button", { class: "quiet", click: () => show("") }, "Dismiss"));
   watch("value", () => show(props.value?.text ?? ""));
+  subscribe("notice", show);
   subscribe("open", () => show(""));
 }

@@ -1,61 +1,48 @@
-// The conversation. It reads its own stream, so a token costs no round trip through Gradio.
+// The conversation. It reads its own stream (ui/transcript.py), so a token costs no round trip through Gradio.
 
-import { canvas, getJson, h, jsonLines, messageBox, publish, setDraft, sleep, subscribe, url } from "./dom.js";
-import { Reply, userMessage } from "./message.js";
-
-const NEAR_END_PX = 60;
-
-function welcome(examples, choose) {
-  const card = (example, index) =>
-    h(
-      "button",
-      { class: "example", click: () => choose(index) },
-      h("strong", {}, example.title),
-      h("span", {}, `“${example.message}”`),
-      h(
-        "small",
-        {},
-        h("i", { class: "b" }, example.b),
-        h("b", {}, String(example.scale).replace("-", "−")),
-        h("i", { class: "a" }, example.a),
-      ),
-    );
-  return h(
-    "section",
-    { class: "welcome" },
-    h("img", { src: url("static/logo.svg"), alt: "" }),
-    h("h1", {}, "Two personas, one voice"),
-    h("p", {}, "The slider mixes them for every token. Blend the two, or push one past itself."),
-    h("div", { class: "examples" }, ...examples.map(card)),
-  );
-}
-
-function putBack(text) {
-  const box = messageBox();
-  if (!box.value.includes(text)) setDraft(box.value ? `${box.value}\n\n${text}` : text);
-  box.focus();
-}
+import { call, canvas, getJson, h, jsonLines, messageBox, publish, setDraft, sleep, subscribe, url } from "./dom.js";
+import { Message } from "./message.js";
+import { Scrolling } from "./scrolling.js";
+import { Thread } from "./thread.js";
+import { welcome } from "./welcome.js";
 
 export async function mount({ element, props, watch, trigger }) {
   const { examples } = props.value;
-  const thread = h("div", { class: "thread" });
   const scroller = canvas(element, { class: "scroller", role: "region", "aria-label": "Conversation", tabindex: 0 });
   const spoken = h("div", { class: "unseen", "aria-live": "polite" });
-  scroller.append(thread, spoken);
 
-  let chat = null;
-  let reply = null;
-  let question = "";
+  let chat;
+  let greeting = null;
   let following = new AbortController();
-  let pinned = true;
+  /** The message to bring into view once it has arrived, and which of its buttons to focus. */
+  let sought = null;
 
-  scroller.addEventListener("scroll", () => {
-    pinned = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
-  });
-  const keepPinned = () => pinned && chat && (scroller.scrollTop = scroller.scrollHeight);
-  new ResizeObserver(keepPinned).observe(scroller);
+  const path = (rest = "") => `chats/${encodeURIComponent(chat)}${rest}`;
+  const actions = {
+    file: (id, index) => url(path(`/messages/${id}/files/${index}`)),
+    answer(message, how, edited = {}) {
+      trigger("retry", { message, how, ...edited });
+    },
+    async save(id, edited) {
+      await call("POST", path(`/messages/${id}/versions`), edited);
+      await follow();
+    },
+    async select(id, focus) {
+      try {
+        await call("POST", path(`/messages/${id}/select`));
+      } catch (error) {
+        return publish("notice", error.message);
+      }
+      sought = { id, focus };
+      follow();
+    },
+    editQuestion: (reply) => thread.questionBefore(reply)?.edit(),
+  };
+  const thread = new Thread(actions);
+  scroller.append(thread.element, spoken);
+  const scrolling = new Scrolling(scroller, thread.element);
 
-  const busy = () => reply?.element.dataset.status === "open";
+  const busy = () => thread.last?.view.status === "open";
 
   function showButtons() {
     const hadFocus = ["send", "stop"].includes(document.activeElement?.id);
@@ -63,46 +50,51 @@ export async function mount({ element, props, watch, trigger }) {
     if (hadFocus && document.activeElement.offsetParent === null) messageBox().focus();
   }
 
-  function draw(messages) {
-    const elements = messages.map((view) => {
-      if (view.role === "user") {
-        question = view.text;
-        return userMessage(view);
-      }
-      const text = question;
-      reply = new Reply(view, { retry: () => trigger("retry"), edit: () => putBack(text) });
-      return reply.element;
-    });
-    thread.replaceChildren(...elements);
-  }
-
-  function receive(line, justSent) {
-    if (line.messages) draw(line.messages);
-    else reply.update(line);
-    const last = line.messages?.at(-1) ?? line;
-    if (justSent && last.status !== "open") {
-      spoken.textContent = last.error ?? last.text;
-      if (last.error && !last.text && !messageBox().value) putBack(question);
+  function receive(line) {
+    if (line.context) publish("context", line.context);
+    if (line.change) thread.last.update(line.change);
+    else if (line.messages) thread.place(line.at, line.messages);
+    else {
+      document.title = `${line.title} · Crossfade`;
+      thread.expect(line.count, line.keep);
     }
-    showButtons();
-    keepPinned();
+    const found = sought && thread.find(sought.id);
+    if (found) {
+      if (sought.focus) found.focus(sought.focus);
+      if (!sought.focus || found !== thread.last) scrolling.reveal(found.element, { mark: !sought.focus });
+      sought = null;
+    }
+    if (thread.last) showButtons();
   }
 
-  /** Until the chat's reply has ended, through a dropped connection or a restart. */
-  async function follow(justSent = false) {
+  function ended(sent) {
+    const { error, text } = thread.last.view;
+    spoken.textContent = error ?? thread.last.answer;
+    if (sent && error && !text && !messageBox().value) setDraft(thread.questionBefore(thread.last).view.text);
+  }
+
+  /** Until the chat's reply has ended, through a dropped connection or a restart. False if called off. */
+  async function follow() {
     following.abort();
     const { signal } = (following = new AbortController());
     while (!signal.aborted) {
       try {
-        const response = await fetch(url(`chats/${encodeURIComponent(chat)}`), { signal });
-        if (response.status === 404) return open(null, { replace: true, first: true });
-        for await (const line of jsonLines(response)) receive(line, justSent);
-        if (!busy()) return;
+        const have = thread.have;
+        const response = await fetch(url(path(have ? `?have=${have}` : "")), { signal });
+        if (response.status === 404) {
+          open(null, { replace: true, first: true });
+          publish("notice", "That chat is not here. It may have been deleted.");
+          break;
+        }
+        if (!response.ok) throw new Error(response.statusText);
+        for await (const line of jsonLines(response)) if (!signal.aborted) receive(line);
+        if (!busy()) return !signal.aborted;
       } catch (error) {
         if (!signal.aborted) console.warn("The chat's stream broke off.", error);
       }
       await sleep(1000);
     }
+    return false;
   }
 
   function setChat(id, replace) {
@@ -111,38 +103,62 @@ export async function mount({ element, props, watch, trigger }) {
       address.searchParams.set("chat", id ?? "new");
       history[replace ? "replaceState" : "pushState"](null, "", address);
     }
+    if (id !== chat) thread.clear();
     chat = id;
-    pinned = true;
     publish("chat", id);
   }
 
-  function open(id, { replace = false, first = false } = {}) {
+  function showEmpty() {
+    const choose = (index) => trigger("example_select", { index });
+    thread.clear(greeting ? new Message(greeting).element : welcome(examples, choose));
+    scrolling.toTop();
+    document.title = "Crossfade";
+    publish("context", { tokens: 0, exact: true });
+  }
+
+  function open(id, { replace = false, first = false, message = null } = {}) {
+    following.abort();
     setChat(id, replace);
     props.value = { chat };
     trigger("select", { chat, first });
-    following.abort();
-    reply = null;
+    sought = message && { id: message };
     showButtons();
-    if (chat) follow();
-    else thread.replaceChildren(welcome(examples, (index) => trigger("example_select", { index })));
+    if (!chat) return showEmpty();
+    scrolling.follow();
+    follow();
   }
 
   async function openFromAddress(first) {
-    const named = new URLSearchParams(location.search).get("chat");
-    const id = named ?? (await getJson("chats"))?.[0]?.id;
+    const id = new URLSearchParams(location.search).get("chat") ?? (await getJson("visitor"))?.latest;
     open(id && id !== "new" ? id : null, { replace: true, first });
   }
 
   // A nonce marks a value from Python, which has just started a reply.
-  watch("value", () => {
-    if (!props.value?.nonce) return;
+  watch("value", async () => {
+    const { nonce, sent } = props.value ?? {};
+    if (!nonce) return;
+    if (sent) publish("sent");
     setChat(props.value.chat, false);
-    follow(true);
+    scrolling.follow();
+    if (await follow()) ended(sent);
+    publish("chats");
   });
-  const stop = () => busy() && fetch(url(`chats/${chat}/stop`), { method: "POST" });
+  const stop = () => busy() && fetch(url(path("/stop")), { method: "POST" });
   document.addEventListener("click", (event) => event.target.closest("#stop") && stop());
   subscribe("escape", stop);
+  subscribe("regenerate", () => thread.last && actions.answer(thread.last.id, "regenerate"));
+  subscribe("edit-last", () => busy() || thread.questionBefore(null)?.edit());
   subscribe("open", (id) => open(id));
+  subscribe("deleted", () => open(null, { replace: true }));
+  subscribe("reveal", async ({ id, message }) => {
+    await call("POST", `chats/${id}/messages/${message}/select`).catch(() => {}); // Opening says what is wrong.
+    open(id, { message });
+  });
+  subscribe("greeting", (view) => {
+    if (JSON.stringify(view) === JSON.stringify(greeting)) return;
+    greeting = view;
+    if (chat === null) showEmpty();
+  });
   addEventListener("popstate", () => openFromAddress(false));
   document.addEventListener("visibilitychange", () => !document.hidden && chat && !busy() && follow());
   await openFromAddress(true);

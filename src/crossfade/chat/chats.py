@@ -1,155 +1,152 @@
-"""Saved chats and the replies being written into them. A reply belongs here, not to a tab."""
+"""What can be done in a chat. Each change adds a version beside the old one, and overwrites nothing."""
 
-import asyncio
-import logging
-import sqlite3
-import time
-from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 
-from crossfade.backends.catalog import Model
-from crossfade.backends.worker import WorkerError
-from crossfade.chat.models import Models, explain
-from crossfade.chat.orders import Order
-from crossfade.chat.store import Chat, Store, StoredMessage
+from crossfade.chat.attachments import check_limits, measured
+from crossfade.chat.chat_list import Chat
+from crossfade.chat.generation import Stats
+from crossfade.chat.messages import Draft, StoredMessage, greeting, history
+from crossfade.chat.models import Models
+from crossfade.chat.orders import Order, Recipe
+from crossfade.chat.personas import Persona
+from crossfade.chat.replies import CUT_OFF, LiveReply, Replies
+from crossfade.chat.store import Store
 from crossfade.chat.visitors import Visitor
-from crossfade.sdk import Message, UserError
-
-_SAVE_SECONDS = 1.0
-_CUT_OFF = "The app closed before this reply was finished."
-
-logger = logging.getLogger(__name__)
-
-
-class LiveReply:
-    def __init__(self, message: StoredMessage) -> None:
-        self.message = message
-        self.task: asyncio.Task[None]
-        self._changed = asyncio.Event()
-
-    def announce(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
-
-    async def follow(self) -> AsyncIterator[StoredMessage]:
-        """The reply now and after it changes, until it ends. A slow follower skips to the latest."""
-        while True:
-            changed, ended = self._changed, self.message.status != "open"
-            yield self.message
-            if ended:
-                return
-            await changed.wait()
+from crossfade.sdk import UserError
+from crossfade.sdk import _checks as check
 
 
 class Chats:
-    def __init__(self, store: Store, models: Models) -> None:
-        self._store = store
-        self._models = models
-        self._live: dict[tuple[Visitor, str], LiveReply] = {}
+    """A change first stops the reply that is under way in that chat."""
 
-    def recent(self, visitor: Visitor, limit: int = 100) -> list[Chat]:
-        return self._store.chats(visitor, limit)
+    def __init__(self, store: Store, models: Models) -> None:
+        self._store, self._models = store, models
+        self._replies = Replies(store, models)
+        self.listing = store.listing
+
+    def recent(self, visitor: Visitor, limit: int = 50) -> list[Chat]:
+        return self.listing.page(visitor, limit)
 
     def live(self, visitor: Visitor, chat: str) -> LiveReply | None:
-        return self._live.get((visitor, chat))
+        return self._replies.live(visitor, chat)
 
-    def thread(self, visitor: Visitor, chat: str) -> list[StoredMessage]:
+    def thread(self, visitor: Visitor, chat: str, end: int | None = None) -> list[StoredMessage]:
+        """From the first message to `end`, or to the last of the selected branch."""
         live = self.live(visitor, chat)
-        thread = self._store.thread(visitor, chat)
+        thread = self._store.thread(visitor, chat, end)
         for index, message in enumerate(thread):
             if live and message.id == live.message.id:
                 thread[index] = live.message
             elif message.status == "open":
                 # Not written back, since another instance on this home folder may be at work on it.
-                message.status, message.error = "failed", _CUT_OFF
+                message.status, message.error = "failed", CUT_OFF
         return thread
 
-    async def send(self, visitor: Visitor, chat: str | None, text: str, order: Order) -> str:
-        """Stores the message and starts its reply, stopping one that is under way. Gives the chat's ID."""
-        if not Message("user", text).content.strip():
-            raise UserError("Type a message first.")
+    def path(self, visitor: Visitor, chat: str, end: int) -> list[int]:
+        return self._store.path(visitor, chat, end)
+
+    def recipe(self, visitor: Visitor, chat: str) -> tuple[Recipe | None, Stats | None]:
+        """The model and mix that the chat goes on with: its last reply's, or what it was imported with."""
+        last = next((message for message in reversed(self.thread(visitor, chat)) if message.recipe), None)
+        return (last.recipe, last.stats) if last else (self._store.first_recipe(visitor, chat), None)
+
+    async def send(
+        self,
+        visitor: Visitor,
+        chat: str | None,
+        draft: Draft | str,
+        order: Order,
+        greeter: Persona | None = None,
+    ) -> str:
+        """Stores the message and starts its reply. Gives the chat's ID; a new one opens with the greeting."""
+        new = [await self._measured(visitor, Draft(draft) if isinstance(draft, str) else draft)]
         if chat:
             await self.stop(visitor, chat)
-        earlier = self.thread(visitor, chat) if chat else []
-        return self._start(visitor, chat, earlier, [StoredMessage("user", text)], order)
+        elif greeter and greeter.greeting:
+            new.insert(0, greeting(greeter))
+        return self._answer(visitor, chat, self.thread(visitor, chat) if chat else [], new, order)
 
-    async def retry(self, visitor: Visitor, chat: str, order: Order) -> None:
-        """Answers the last message again. The earlier reply stays in the tree, as a sibling."""
+    async def resend(self, visitor: Visitor, chat: str, message: int, draft: Draft, order: Order) -> None:
+        """Sends a new version of one of the user's messages."""
+        written = await self._measured(visitor, draft)
+        *earlier, old = await self._up_to(visitor, chat, message)
+        if old.role != "user":
+            raise UserError("Only your own message can be sent again.")
+        self._answer(visitor, chat, earlier, [written], order)
+
+    async def edit(self, visitor: Visitor, chat: str, message: int, draft: Draft) -> None:
+        """Adds a version of any message, with copies of those that follow it, and generates nothing."""
+        written = _written(draft)
+        *earlier, old = await self._up_to(visitor, chat, message)
+        if (written.content, list(written.attachments)) == (old.content, list(old.attachments)):
+            return
+        given = len(written.content) if old.role == "assistant" else 0
+        edited = replace(written, role=old.role, recipe=old.recipe, extra=old.extra, given=given)
+        shown = self.thread(visitor, chat)[len(earlier) :]
+        later = shown[1:] if shown and shown[0].id == message else []
+        self._store.append(visitor, chat, [edited, *later], earlier[-1].id if earlier else None)
+
+    async def regenerate(self, visitor: Visitor, chat: str, message: int, order: Order) -> None:
+        """Adds another version of a reply, or a reply to any other message."""
+        thread = await self._up_to(visitor, chat, message)
+        self._answer(visitor, chat, thread[:-1] if thread[-1].role == "assistant" else thread, [], order)
+
+    async def continue_reply(self, visitor: Visitor, chat: str, message: int, order: Order) -> None:
+        """Adds a version of a reply that goes on from its end."""
+        *earlier, old = await self._up_to(visitor, chat, message)
+        if old.role != "assistant":
+            raise UserError("Only a reply can be continued.")
+        self._answer(visitor, chat, earlier, [], order, begun=old.content)
+
+    async def select(self, visitor: Visitor, chat: str, message: int) -> None:
+        """Makes the chat show this version of a message, with the newest branch that follows it."""
+        if message not in self._store.path(visitor, chat):
+            await self._up_to(visitor, chat, message)
+            self._store.select(visitor, chat, message)
+
+    async def delete(self, visitor: Visitor, chat: str) -> None:
+        """`listing.restore` undoes it for a while."""
         await self.stop(visitor, chat)
-        self._start(visitor, chat, self.thread(visitor, chat)[:-1], [], order)
+        self.listing.delete(visitor, chat)
 
     async def stop(self, visitor: Visitor, chat: str) -> None:
-        while live := self.live(visitor, chat):
-            live.task.cancel()
-            await asyncio.wait([live.task])
+        await self._replies.stop(visitor, chat)
 
     async def cut_off_all(self) -> None:
-        for (visitor, chat), live in list(self._live.items()):
-            if live.message.status == "open":
-                live.message.status, live.message.error = "failed", _CUT_OFF
-            await self.stop(visitor, chat)
+        await self._replies.cut_off_all()
 
     def close(self) -> None:
         self._store.close()
 
-    def _start(
+    async def _measured(self, visitor: Visitor, draft: Draft) -> StoredMessage:
+        message = _written(draft)
+        message.attachments = await measured(self._models, visitor, draft.attachments)
+        return message
+
+    async def _up_to(self, visitor: Visitor, chat: str, message: int) -> list[StoredMessage]:
+        self._store.path(visitor, chat, message)  # A message that is not there must stop nothing.
+        await self.stop(visitor, chat)
+        return self.thread(visitor, chat, message)
+
+    def _answer(
         self,
         visitor: Visitor,
         chat: str | None,
         earlier: list[StoredMessage],
         new: list[StoredMessage],
         order: Order,
+        begun: str = "",
     ) -> str:
         model = self._models.choose(visitor, None)
-        history = _history(earlier + new)
-        live = LiveReply(StoredMessage("assistant", status="open", recipe=order.recipe(model.id)[0]))
-        try:
-            saved = self._store.append(
-                visitor, chat, [*new, live.message], earlier[-1].id if earlier else None
-            )
-        except sqlite3.Error as error:
-            raise UserError(f"The message could not be saved: {error}.") from None
-        self._live[visitor, saved] = live
-        live.task = asyncio.create_task(self._write(visitor, live, model, history, order))
-        # A callback, since a task that is cancelled before its first step runs no `finally`.
-        live.task.add_done_callback(lambda _: self._finish(visitor, saved, live))
+        reply = StoredMessage("assistant", begun, "open", recipe=order.recipe(model.id)[0], given=len(begun))
+        turns = history([*earlier, *new, reply])
+        saved = self._store.append(visitor, chat, [*new, reply], earlier[-1].id if earlier else None)
+        self._replies.start(visitor, saved, reply, model, turns, order)
         return saved
 
-    async def _write(
-        self, visitor: Visitor, live: LiveReply, model: Model, history: Sequence[Message], order: Order
-    ) -> None:
-        reply, saved_at = live.message, 0.0
-        try:
-            async with self._models.generate(model, history, order) as generation:
-                reply.recipe, reply.stats = generation.recipe, generation.stats
-                reply.token_ids = generation.token_ids
-                live.announce()
-                async for piece in generation:
-                    reply.content += piece
-                    live.announce()
-                    if time.monotonic() - saved_at > _SAVE_SECONDS:
-                        self._store.save_reply(visitor, reply)
-                        saved_at = time.monotonic()
-            reply.status = "complete"
-        except Exception as error:
-            if not isinstance(error, UserError | WorkerError):
-                logger.exception("A reply failed")
-            not_loaded = self._models.status(visitor).state == "failed"
-            reply.status, reply.error = "failed", explain(error, visitor, loading=not_loaded)
 
-    def _finish(self, visitor: Visitor, chat: str, live: LiveReply) -> None:
-        del self._live[visitor, chat]
-        if live.message.status == "open":
-            live.message.status = "stopped"
-        live.announce()
-        self._store.save_reply(visitor, live.message)
-
-
-def _history(thread: Sequence[StoredMessage]) -> list[Message]:
-    """A turn that failed before its first word is left out: a message that was too long would block all."""
-    history: list[Message] = []
-    for message in thread:
-        if message.content:
-            history.append(Message(message.role, message.content))
-        elif message.status == "failed":
-            history.pop()
-    return history
+def _written(draft: Draft) -> StoredMessage:
+    if not (check.text("The message", draft.text).strip() or draft.attachments):
+        raise UserError("Type a message first.")
+    check_limits(draft.attachments)
+    return StoredMessage("user", draft.text, attachments=draft.attachments)

@@ -1,6 +1,8 @@
 """Opens the one SQLite file. A connection is for the thread that opened it."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from crossfade.chat.folding import fold
@@ -19,3 +21,14 @@ def connect(path: Path) -> sqlite3.Connection:
     except (OSError, sqlite3.Error) as error:
         raise UserError(f"Can't open {path}: {error}. Move it away, or pass another --home.") from None
     return db
+
+
+@contextmanager
+def writing(db: sqlite3.Connection) -> Iterator[None]:
+    """One transaction. A full disk, or a lock that is held too long, becomes a UserError."""
+    try:
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            yield
+    except sqlite3.OperationalError as error:
+        raise UserError(f"The chat could not be saved: {error}.") from None

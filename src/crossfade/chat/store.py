@@ -1,130 +1,153 @@
-"""Chats in SQLite. Messages form a tree, and every query is scoped by a visitor."""
+"""Messages in SQLite. They form a tree, and every query is scoped by a visitor."""
 
 import json
 import secrets
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
 
-from crossfade.chat.database import connect
+from crossfade.chat.chat_list import ChatList
+from crossfade.chat.database import connect, writing
 from crossfade.chat.generation import Stats
+from crossfade.chat.messages import Attachment, StoredMessage, title_for
 from crossfade.chat.orders import Recipe
 from crossfade.chat.visitors import Visitor
 from crossfade.sdk import UserError
-
-_TITLE_LENGTH = 60
-
-
-@dataclass(frozen=True)
-class Chat:
-    id: str
-    title: str
-
-
-@dataclass
-class StoredMessage:
-    role: Literal["user", "assistant"]
-    content: str = ""
-    status: Literal["complete", "stopped", "failed", "open"] = "complete"
-    error: str | None = None
-    recipe: Recipe | None = None
-    stats: Stats | None = None
-    token_ids: list[int] = field(default_factory=list)
-    id: int = 0
 
 
 class Store:
     def __init__(self, path: Path) -> None:
         self._db = connect(path)
+        self.listing = ChatList(self._db)
 
     def close(self) -> None:
+        self.listing.close()
         self._db.close()
 
-    def chats(self, visitor: Visitor, limit: int) -> list[Chat]:
-        """The most recently used first."""
-        query = "SELECT id, title FROM chats WHERE visitor = ? ORDER BY updated_at DESC LIMIT ?"
-        return [Chat(*row) for row in self._db.execute(query, (visitor.id, limit))]
+    def thread(self, visitor: Visitor, chat: str, end: int | None = None) -> list[StoredMessage]:
+        """From the first message to `end`, or to the last of the selected branch."""
+        path, parents, children = self._tree(visitor, chat, end)
+        query = "SELECT messages.* FROM json_each(?) JOIN messages ON messages.id = value ORDER BY key"
+        rows = self._db.execute(query, (json.dumps(path),))
+        return [_message(row, children[parents[row["id"]]]) for row in rows]
 
-    def thread(self, visitor: Visitor, chat: str) -> list[StoredMessage]:
-        """The selected branch, from the first message to the last."""
-        rows = self._db.execute(
-            """WITH RECURSIVE path AS (
-                SELECT *, 0 AS height FROM messages WHERE id = ?
-                UNION ALL SELECT messages.*, height + 1 FROM messages JOIN path ON messages.id = path.parent
-            ) SELECT * FROM path ORDER BY height DESC""",
-            (self._leaf(visitor, chat),),
-        )
-        return [_message(row) for row in rows]
+    def path(self, visitor: Visitor, chat: str, end: int | None = None) -> list[int]:
+        """The IDs of what `thread` gives."""
+        return self._tree(visitor, chat, end)[0]
+
+    def select(self, visitor: Visitor, chat: str, message: int) -> None:
+        """Selects the newest branch that goes through the message."""
+        _, _, children = self._tree(visitor, chat, message)
+        below = [message]
+        for id in below:
+            below += children[id]
+        with writing(self._db):
+            leaf = max(id for id in below if not children[id])
+            self._db.execute("UPDATE chats SET leaf = ? WHERE id = ?", (leaf, chat))
+
+    def first_recipe(self, visitor: Visitor, chat: str) -> Recipe | None:
+        """What an imported chat opens with."""
+        return _recipe(self._chat(visitor, chat)["recipe"])
 
     def append(
-        self, visitor: Visitor, chat: str | None, messages: Sequence[StoredMessage], after: int | None = None
+        self,
+        visitor: Visitor,
+        chat: str | None,
+        messages: Sequence[StoredMessage],
+        parent: int | None,
     ) -> str:
-        """Adds the messages at the chat's end, or as a new branch `after` one of its messages.
+        """Adds the messages as a branch under `parent`, or as a new root, and selects it.
 
         Sets their IDs and gives the chat's, which is new if `chat` is None.
         """
         now = time.time()
-        with self._db:
-            self._db.execute("BEGIN IMMEDIATE")
+        with writing(self._db):
             if chat is None:
                 chat = secrets.token_hex(8)
-                row = (chat, visitor.id, _title(messages[0].content), now, now)
+                title = title_for(next((m for m in messages if m.role == "user"), messages[0]))
                 self._db.execute(
                     "INSERT INTO chats (id, visitor, title, created_at, updated_at) VALUES (?, ?, ?, ?, ?)",
-                    row,
+                    (chat, visitor.id, title, now, now),
                 )
-            leaf = self._leaf(visitor, chat)
+            _, _, children = self._tree(visitor, chat, parent)
             for message in messages:
+                files, extra = _json([asdict(file) for file in message.attachments]), _json(message.extra)
                 cursor = self._db.execute(
-                    """INSERT INTO messages
-                    (content, status, error, recipe, stats, token_ids, chat, parent, role, created_at)
-                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-                    (*_columns(message), chat, after or leaf, message.role, now),
+                    """INSERT INTO messages (content, status, error, recipe, stats, token_ids,
+                        chat, parent, role, given, attachments, extra, created_at)
+                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                    (*_growing(message), chat, parent, message.role, message.given, files, extra, now),
                 )
-                after = message.id = cursor.lastrowid or 0
-            self._db.execute("UPDATE chats SET leaf = ?, updated_at = ? WHERE id = ?", (after, now, chat))
+                message.id = cursor.lastrowid or 0
+                message.versions, parent = [*children[parent], message.id], message.id
+            self._db.execute("UPDATE chats SET leaf = ?, updated_at = ? WHERE id = ?", (parent, now, chat))
         return chat
 
     def save_reply(self, visitor: Visitor, reply: StoredMessage) -> None:
         """Only an open reply can be written to."""
-        with self._db:
+        with writing(self._db):
             self._db.execute(
                 """UPDATE messages
                 SET content = ?, status = ?, error = ?, recipe = ?, stats = ?, token_ids = ?
                 WHERE id = ? AND status = 'open' AND (SELECT visitor FROM chats WHERE id = chat) = ?""",
-                (*_columns(reply), reply.id, visitor.id),
+                (*_growing(reply), reply.id, visitor.id),
             )
 
-    def _leaf(self, visitor: Visitor, chat: str) -> int | None:
-        query = "SELECT leaf FROM chats WHERE id = ? AND visitor = ?"
-        if (row := self._db.execute(query, (chat, visitor.id)).fetchone()) is None:
+    def _chat(self, visitor: Visitor, chat: str) -> sqlite3.Row:
+        query = "SELECT leaf, recipe FROM chats WHERE id = ? AND visitor = ? AND deleted_at IS NULL"
+        row: sqlite3.Row | None = self._db.execute(query, (chat, visitor.id)).fetchone()
+        if row is None:
             raise UserError("There is no such chat.", code="not_found")
-        leaf: int | None = row["leaf"]
-        return leaf
+        return row
+
+    def _tree(
+        self, visitor: Visitor, chat: str, end: int | None
+    ) -> tuple[list[int], dict[int, int | None], dict[int | None, list[int]]]:
+        """The path to `end` or to the selected leaf, each message's parent, and each one's children."""
+        leaf = self._chat(visitor, chat)["leaf"]
+        query = "SELECT id, parent FROM messages WHERE chat = ? ORDER BY id"
+        parents: dict[int, int | None] = dict(self._db.execute(query, (chat,)).fetchall())
+        if end is not None and end not in parents:
+            raise UserError("There is no such message.", code="not_found")
+        children: dict[int | None, list[int]] = defaultdict(list)
+        for id, parent in parents.items():
+            children[parent].append(id)
+        path, at = [], end or leaf
+        while at is not None:
+            path.append(at)
+            at = parents[at]
+        return path[::-1], parents, children
 
 
-def _title(text: str) -> str:
-    line = " ".join(text[: 10 * _TITLE_LENGTH].split())
-    return line if len(line) <= _TITLE_LENGTH else line[: _TITLE_LENGTH - 1].rstrip() + "…"
+def _json(value: object) -> str | None:
+    return json.dumps(value, ensure_ascii=False) if value else None
 
 
-def _columns(message: StoredMessage) -> tuple[str | None, ...]:
+def _growing(message: StoredMessage) -> tuple[str | None, ...]:
+    """The columns that change while a reply is written."""
     recipe, stats = (json.dumps(asdict(p)) if p else None for p in (message.recipe, message.stats))
-    token_ids = json.dumps(message.token_ids) if message.token_ids else None
-    return message.content, message.status, message.error, recipe, stats, token_ids
+    return message.content, message.status, message.error, recipe, stats, _json(message.token_ids)
 
 
-def _message(row: sqlite3.Row) -> StoredMessage:
+def _recipe(column: str | None) -> Recipe | None:
+    return Recipe.from_json(json.loads(column)) if column else None
+
+
+def _message(row: sqlite3.Row, versions: Sequence[int]) -> StoredMessage:
     return StoredMessage(
         id=row["id"],
         role=row["role"],
         content=row["content"],
         status=row["status"],
         error=row["error"],
-        recipe=row["recipe"] and Recipe.from_json(json.loads(row["recipe"])),
+        recipe=_recipe(row["recipe"]),
         stats=row["stats"] and Stats(**json.loads(row["stats"])),
         token_ids=json.loads(row["token_ids"] or "[]"),
+        given=row["given"],
+        attachments=[Attachment(**file) for file in json.loads(row["attachments"] or "[]")],
+        extra=json.loads(row["extra"] or "{}"),
+        versions=versions,
     )

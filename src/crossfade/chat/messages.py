@@ -1,0 +1,103 @@
+"""A chat's messages, and what the model reads of them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from crossfade.chat.generation import Stats
+from crossfade.chat.orders import Recipe
+from crossfade.chat.personas import Persona
+from crossfade.sdk import Message
+
+_REASONING = re.compile(r"\s*<think>(.*?)(?:</think>(.*))?", re.DOTALL)
+_TITLE_LENGTH = 60
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str
+    text: str
+    #: None if no tokenizer was at hand.
+    tokens: int | None = None
+
+    @property
+    def size(self) -> int:
+        return estimate_tokens(self.text) if self.tokens is None else self.tokens
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    attachments: Sequence[Attachment] = ()
+
+
+@dataclass
+class StoredMessage:
+    role: Literal["system", "user", "assistant"]
+    content: str = ""
+    status: Literal["complete", "stopped", "failed", "open"] = "complete"
+    error: str | None = None
+    #: None for all but replies, and for a greeting or an imported reply.
+    recipe: Recipe | None = None
+    stats: Stats | None = None
+    token_ids: list[int] = field(default_factory=list)
+    #: How many of a reply's first characters were not sampled: all if it was edited, some if continued.
+    given: int = 0
+    attachments: Sequence[Attachment] = ()
+    extra: dict[str, Any] = field(default_factory=dict)
+    id: int = 0
+    #: The IDs of this message and its siblings, oldest first.
+    versions: Sequence[int] = ()
+
+    @property
+    def prompt_text(self) -> str:
+        files = [f'<file name="{file.name}">\n{file.text}\n</file>' for file in self.attachments]
+        return "\n\n".join(filter(None, [*files, self.content]))
+
+
+def greeting(persona: Persona) -> StoredMessage:
+    return StoredMessage("assistant", persona.greeting or "", extra={"name": persona.name})
+
+
+def estimate_tokens(text: str) -> int:
+    return -(-len(text.encode()) // 4)
+
+
+def split_reasoning(content: str) -> tuple[str, str | None]:
+    """A reply's reasoning and its answer, which is None for as long as the reasoning has not ended."""
+    match = _REASONING.fullmatch(content)
+    return (match[1], match[2]) if match else ("", content)
+
+
+def history(thread: Sequence[StoredMessage]) -> list[Message]:
+    """For the thread's last message, which is the reply to be written or continued.
+
+    Finished reasoning stays in, for the chat template to keep or leave out as its model was trained.
+    """
+    turns: list[Message] = []
+    for message in thread:
+        text = message.prompt_text
+        # A template knows reasoning by its end, so it would take one that was cut off for the answer.
+        cut_off = message.role == "assistant" and split_reasoning(text)[1] is None
+        if text and (message is thread[-1] or not cut_off):
+            turns.append(Message(message.role, text))
+        elif not text and message.status == "failed" and turns and turns[-1].role == "user":
+            turns.pop()  # Or a message that was too long would block every later one.
+    if not thread[-1].content and (not turns or turns[-1].role == "assistant"):
+        turns.append(Message("user", ""))  # With no turn between them, it would go on with the last reply.
+    return turns
+
+
+def title_for(message: StoredMessage) -> str:
+    """The opening words, without code or Markdown, up to a sentence's end where there is one."""
+    start = message.content[: 50 * _TITLE_LENGTH]
+    prose = re.sub(r"```.*?(?:```|\Z)", " ", start, flags=re.DOTALL).strip() or start
+    line = " ".join(re.sub(r"(?m)^\s*(?:#+ |>|[-*] |```.*)|\*\*|`", "", prose).split())
+    line = line or ", ".join(file.name for file in message.attachments) or " ".join(start.split())
+    if len(line) <= _TITLE_LENGTH:
+        return line or "Untitled"
+    if sentence := re.match(rf".{{20,{_TITLE_LENGTH - 1}}}(?:[.?!](?= )|[。？！])", line):
+        return sentence[0]
+    words = line[:_TITLE_LENGTH].rpartition(" ")[0]
+    return (words if len(words) > _TITLE_LENGTH // 2 else line[: _TITLE_LENGTH - 1]).rstrip(" ,;:") + "…"

@@ -1,0 +1,48 @@
+// Edits one message in place.
+
+import { h } from "./dom.js";
+import { chip } from "./parts.js";
+
+/** `send` is given for a message that can be answered anew. */
+export function editor(view, { file, save, send, close }) {
+  const box = h("textarea", { "aria-label": "Edit the message", rows: Math.min(12, view.text.split("\n").length + 1) });
+  box.value = view.text;
+  const problem = h("p", { role: "alert" });
+  const kept = new Set(view.files.keys());
+  const chips = view.files.map((attachment, index) =>
+    chip(attachment, file(index), () => {
+      kept.delete(index);
+      chips[index].remove();
+      box.focus();
+    }),
+  );
+
+  const edited = () => ({ text: box.value, files: [...kept] });
+  const onSave = () => save(edited()).then(close, (error) => (problem.textContent = error.message));
+  const onSend = () => send(edited());
+
+  function keydown(event) {
+    if (event.isComposing) return;
+    if (event.key === "Escape") close();
+    else if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) (send ? onSend : onSave)();
+    else return;
+    event.preventDefault();
+    event.stopPropagation();
+  }
+
+  const saving = "Keeps the messages that follow. The old version stays too.";
+  return h(
+    "div",
+    { class: "editor", keydown },
+    h("ul", { class: "chips" }, ...chips),
+    box,
+    h(
+      "div",
+      { class: "buttons" },
+      problem,
+      h("button", { class: "quiet", click: close }, "Cancel"),
+      h("button", { class: send ? "button" : "button primary", title: saving, click: onSave }, "Save"),
+      send && h("button", { class: "button primary", click: onSend }, "Save and send"),
+    ),
+  );
+}

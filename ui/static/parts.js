@@ -1,0 +1,55 @@
+// Small pieces that messages and the composer are made of.
+
+import { h } from "./dom.js";
+
+/** icons.css draws it. */
+export const iconButton = (icon, label, click, title = label) =>
+  h("button", { class: "tool", "data-icon": icon, "aria-label": label, title, click });
+
+export function copyButton(label, text) {
+  const button = iconButton("copy", label, async () => {
+    try {
+      await navigator.clipboard.writeText(text());
+      button.dataset.icon = "done";
+    } catch {
+      button.textContent = "Not allowed to copy";
+    }
+    setTimeout(() => {
+      button.dataset.icon = "copy";
+      button.textContent = "";
+    }, 1500);
+  });
+  return button;
+}
+
+/** An attachment. With no `size` it is still being read. */
+export function chip({ name, tokens, size }, href, remove) {
+  const count = `${tokens === null ? "about " : ""}${size?.toLocaleString("en")} token${size === 1 ? "" : "s"}`;
+  return h(
+    "li",
+    { class: "chip" },
+    h("a", { href, target: "_blank", title: name }, name),
+    h("small", {}, size === undefined ? "Reading…" : count),
+    remove && iconButton("close", `Remove ${name}`, remove),
+  );
+}
+
+/** Changes the blocks of rendered Markdown. They are the only HTML on the page, and ui/markdown.py made them safe. */
+export function showBlocks(parent, { keep, blocks }) {
+  while (parent.children.length > keep) parent.lastChild.remove();
+  parent.append(...blocks.map(block));
+}
+
+function block(html) {
+  const element = h("div", { class: "part" });
+  element.innerHTML = html;
+  for (const pre of element.querySelectorAll("pre")) {
+    const language = pre.querySelector("code").className.replace("language-", "");
+    const bar = h("div", { class: "bar" }, h("span", {}, language), copyButton("Copy code", () => pre.textContent));
+    const frame = h("div", { class: "code" }, bar);
+    pre.tabIndex = 0; // So that the keyboard can scroll a long line.
+    pre.replaceWith(frame);
+    frame.append(pre);
+  }
+  return element;
+}

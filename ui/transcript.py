@@ -1,0 +1,65 @@
+"""A chat as the JSON lines that static/transcript.js draws.
+
+    {title, count, keep, context}     first: of the messages that the tab has, the first `keep` stay
+    {at, messages}                    the others, a few at a time
+    {change, context}                 the last message again, while it is being written
+
+It ends with the reply, so an idle tab holds no connection.
+"""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+from crossfade.chat.chats import Chats
+from crossfade.chat.messages import StoredMessage, estimate_tokens
+from crossfade.chat.replies import LiveReply
+from crossfade.chat.visitors import Visitor
+
+from .views import MessageView
+
+_FRAME_SECONDS = 1 / 30
+_BATCH = 20
+
+
+def transcript(chats: Chats, visitor: Visitor, chat: str, have: int | None) -> AsyncIterator[str]:
+    """`have` is the last finished message that the tab shows. A refusal is raised before the first line."""
+    thread = chats.thread(visitor, chat)
+    keep = len(set(chats.path(visitor, chat, have)) & {m.id for m in thread}) if have else 0
+    head = {"title": chats.listing.get(visitor, chat).title, "count": len(thread), "keep": keep}
+    starts = range(keep, len(thread), _BATCH)
+    # A chat opens at its end, but a new version is read from where it begins.
+    lines = _lines(head, thread, starts if have else starts[::-1], chats.live(visitor, chat))
+    return (json.dumps(line) + "\n" async for line in lines)
+
+
+async def _lines(
+    head: dict[str, Any], thread: list[StoredMessage], starts: range, live: LiveReply | None
+) -> AsyncIterator[dict[str, Any]]:
+    yield {**head, "context": _context(thread)}
+    for at in starts:
+        yield {"at": at, "messages": [MessageView(message).whole() for message in thread[at : at + _BATCH]]}
+        await asyncio.sleep(0)  # Other visitors' tokens go out in between.
+    if live is None or thread[-1] is not live.message:
+        return
+    view = MessageView(live.message)
+    async for reply in live.follow():
+        began = time.monotonic()
+        change = view.changes() if reply.status == "open" else view.whole()
+        # A long block is slow to render, and must not take the server's time from other visitors.
+        pause = max(_FRAME_SECONDS, 10 * (time.monotonic() - began))
+        yield {"change": change, "context": _context(thread)}
+        await asyncio.sleep(pause)
+
+
+def _context(thread: Sequence[StoredMessage]) -> dict[str, Any]:
+    """The tokens of the longest branch when a model last counted them, and an estimate of any since."""
+    since = 0
+    for message in reversed(thread):
+        if message.stats and message.stats.prompt_tokens:
+            counted = max(message.stats.prompt_tokens) + message.stats.tokens
+            return {"tokens": counted + since, "exact": not since}
+        since += estimate_tokens(message.content) + sum(file.size for file in message.attachments)
+    return {"tokens": since, "exact": not since}
