@@ -30,7 +30,7 @@ class ChatEvents(Events):
         self._on([page.transcript.retry], self._answer_again, turn, started)
         self._on([page.transcript.example_select], self._example, turn, [*started, *mix])
         self._on([page.transcript.select], self._open_chat, [], [*mix, page.status])
-        self._on([fader.a.name.change, page.greeting.select], self._greet, [fader.a.name], [page.greeting])
+        self._on([fader.a.name.change, page.personas.edit], self._greet, [fader.a.name], [page.greeting])
 
     async def _send(self, visitor: Visitor, values: Values, _: Any) -> Updates:
         page = self._page

@@ -55,7 +55,8 @@ class SamplingPanel:
         }
 
     def show(self, settings: Mapping[str, Any]) -> Updates:
-        return {self._by_name[name]: _shown(name, value) for name, value in settings.items()}
+        """Those that have a control. Some, such as logit_bias, are only for the API."""
+        return {box: _shown(name, settings[name]) for name, box in self._by_name.items() if name in settings}
 
     def enable(self, supports: Collection[str] | None) -> Updates:
         updates = {}
