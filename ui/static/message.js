@@ -116,7 +116,7 @@ export class Message {
       iconButton("edit", "Edit", () => this.edit()),
       ...(role === "assistant"
         ? [iconButton("again", "Regenerate", answer("regenerate"), again), iconButton("on", "Continue", answer("continue"))]
-        : [h("button", { class: "quiet last-only", click: answer("regenerate") }, "Get a reply")]),
+        : [iconButton("reply", "Get a reply", answer("regenerate"))]),
     );
     this.element.append(this.#tools);
   }
