@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from urllib.parse import unquote
 
 import pytest
 from packaging.requirements import Requirement
@@ -18,7 +19,7 @@ def wheels(lines):
     """Each wheel's version and tag by its name, which uv wants to be that of the requirement."""
     found = {}
     for requirement in (Requirement(line) for line in lines if " @ " in line):
-        name, version, _, tags = parse_wheel_filename(requirement.url.rpartition("/")[2])
+        name, version, _, tags = parse_wheel_filename(unquote(requirement.url).rpartition("/")[2])
         assert name == requirement.name
         found[name] = (str(version), *map(str, tags))
     return found
@@ -45,8 +46,10 @@ def test_older_gpus_and_drivers_get_what_runs_on_them(change, cuda, torch):
 
 def test_windows_gets_a_torch_with_cuda():
     lines = install.prebuilt(replace(USUAL, python="cp311", platform="win_amd64", glibc=()))
-    assert lines[:2] == ["--extra-index-url https://download.pytorch.org/whl/cu128", "torch==2.8.0+cu128"]
-    assert wheels(lines) == {"exllamav2": ("0.3.2+cu128.torch2.8.0", "cp311-cp311-win_amd64")}
+    assert wheels(lines) == {
+        "torch": ("2.8.0+cu128", "cp311-cp311-win_amd64"),
+        "exllamav2": ("0.3.2+cu128.torch2.8.0", "cp311-cp311-win_amd64"),
+    }
 
 
 @pytest.mark.parametrize(
@@ -101,6 +104,8 @@ if sys.platform != "win32":
             install.compiled(USUAL)
         (tmp_path / "Python.h").touch()
         assert install.compiled(USUAL) == [torch]
+        arm = replace(USUAL, platform="linux_aarch64")
+        assert wheels(install.compiled(arm))["torch"][1] == "cp312-cp312-manylinux_2_28_aarch64"
 
     @pytest.mark.parametrize(
         ("release", "change", "cause"),

@@ -42,10 +42,13 @@ class Build:
         gpus_fit = all(self.oldest_gpu <= gpu <= self.newest_gpu for gpu in machine.gpus)
         return gpus_fit and machine.driver >= self.least_driver
 
-    def torch_lines(self, machine: Machine) -> list[str]:
+    def torch_for(self, machine: Machine) -> str:
         if machine.platform == "linux_x86_64":
-            return [f"torch=={self.torch}"]
-        return [f"--extra-index-url {_TORCH_INDEX}/{self.cuda}", f"torch=={self.torch}+{self.cuda}"]
+            return f"torch=={self.torch}"
+        # By address, since uv would take torch's index for the only source of every package that it lists.
+        tag = f"{machine.python.removesuffix('t')}-{machine.python}-{machine.platform}"
+        wheel = f"torch-{self.torch}%2B{self.cuda}-{tag.replace('linux', 'manylinux_2_28')}.whl"
+        return f"torch @ {_TORCH_INDEX}/{self.cuda}/{wheel}"
 
 
 # Prebuilt kernels work with one release of torch only. The best comes first.
@@ -68,7 +71,7 @@ def prebuilt(machine: Machine) -> list[str]:
     if not build:
         return []
     ending = f"{machine.python}-{machine.python}-{machine.platform}.whl"
-    lines = [*build.torch_lines(machine), f"exllamav2 @ {_RELEASE}+{build.cuda}.torch{build.torch}-{ending}"]
+    lines = [build.torch_for(machine), f"exllamav2 @ {_RELEASE}+{build.cuda}.torch{build.torch}-{ending}"]
     if linux and build.torch == "2.8.0" and max(machine.gpus) >= 8:
         lines.append(f"flash-attn @ {_FLASH}+cu12torch2.8cxx11abiTRUE-{ending}")
     return lines
@@ -106,7 +109,7 @@ def compiled(machine: Machine) -> list[str]:
         raise refusal("there is no C++ compiler. Install g++")
     if not Path(sysconfig.get_path("include"), "Python.h").is_file():
         raise refusal("Python's headers are missing. Install python3-dev")
-    return build.torch_lines(machine)
+    return [build.torch_for(machine)]
 
 
 def this_machine() -> Machine:

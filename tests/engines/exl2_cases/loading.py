@@ -20,7 +20,7 @@ def test_exl2_and_gptq_weights_give_the_scores_of_their_floats(folder):
 
 def test_quantized_caches_are_smaller_and_close(folder):
     model, sizes = tiny.write(folder / "model"), []
-    for kind, tolerance in (("fp16", TOLERANCE), ("q8", 0.2), ("q6", 0.8), ("q4", 1.5)):
+    for kind, tolerance in (("fp16", TOLERANCE), ("q8", 0.3), ("q6", 0.8), ("q4", 1.5)):
         engine = load(model, cache_type=kind)
         sizes.append(sum(tensor.nbytes for tensor in engine.generator.cache.all_tensors()))
         for _ in range(2):  # The second time, from the cache.

@@ -70,18 +70,18 @@ def test_a_later_page_is_never_taken_for_the_start_of_a_prompt(folder):
 
 
 def test_nor_is_a_page_that_was_reserved_and_not_used(folder):
-    engine = load_tiny(folder, context_length=2048, cache_tokens=2048)
-    chat = text(520)
+    engine = load_tiny(folder, context_length=2048, cache_tokens=2560)
+    chat = text(1030)
     run(engine, job([chat], max_tokens=1))
     run(engine, job([text(1100)], max_tokens=1))
-    # It is given the chat's first two pages, now the oldest, and leaves the second as it was.
-    engine.submit(brief := job([text(9)], max_tokens=256))
+    # It is given the chat's first four pages, now the oldest, and leaves the second and fourth as they were.
+    engine.submit(brief := job([text(9), text(8)], max_tokens=256))
     engine.submit(again := job([chat]))
-    for _ in range(3):
+    for _ in range(5):
         engine.step()
     engine.cancel(again)
     engine.cancel(brief)
-    check(engine, job([chat[256:300]]))
+    check(engine, job([chat[768:800]]))
 
 
 def test_a_crowd_in_a_small_cache_gets_exact_scores_while_some_leave(folder):

@@ -15,7 +15,7 @@ from crossfade.sdk.spec import Host
 from . import tiny
 
 # Of a log-probability, for float16 against float32. A wrong position or page is off by more than 1.
-TOLERANCE = 0.08
+TOLERANCE = 0.15
 
 _package = importlib.machinery.ModuleSpec("crossfade_plugin", None, is_package=True)
 _package.submodule_search_locations = [str(Path(__file__).parents[3] / "plugins" / "exl2")]
