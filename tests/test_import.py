@@ -195,6 +195,17 @@ async def test_our_markdown_is_not_taken_for_a_persona(mover):
     assert "as JSON" in (await mover.take(await mover.export("md"))).problem
 
 
+async def test_a_zip_in_a_zip_is_named(mover):
+    zipped(mover.file, {"Activity/Conversations_1.zip": b"PK", "profile.json": {}})
+    assert (await mover.take()).problem.endswith("Unpack it and import Activity/Conversations_1.zip.")
+
+
+async def test_a_file_with_no_chats_goes_to_the_personas(mover, service):
+    report = await mover.take({"name": "Host", "description": "Serves tea.", "first_mes": "Hello"})
+    assert (report.summary, await mover.chats()) == ("1 persona added (Host)", [])
+    assert service.personas(mover.visitor).named("Host").greeting == "Hello"
+
+
 async def test_endless_junk_ends_the_reading(mover):
     report = await mover.take([openai(), *[0] * 5000])
     assert "after 1,000 entries with no chat" in report.problem

@@ -169,6 +169,8 @@ async def test_open_webui_settings_and_files(mover):
     assert [(file["name"], file["text"]) for file in chat["messages"][0]["attachments"]] == [
         ("menu.pdf", "Sencha")
     ]
+    asked = json.loads(await mover.export("jsonl"))["messages"][1]["content"]
+    assert asked == '<file name="menu.pdf">\nSencha\n</file>\n\nWhich tea?'
     assert said(chat)[1] == "<details><summary>Mine</summary></details>"
 
 

@@ -5,6 +5,7 @@ from types import MappingProxyType
 
 from crossfade.chat.chat_export.markdown import markdown
 from crossfade.chat.chat_export.records import Record, selected_branch
+from crossfade.chat.messages import Attachment, StoredMessage
 from crossfade.sdk import UserError
 
 
@@ -40,8 +41,9 @@ def _line(record: Record) -> str:
 
 
 def _content(message: Record) -> str:
-    files = [f"{file['name']}:\n{file['text']}" for file in message.get("attachments", ())]
-    return "\n\n".join(filter(None, [*files, message["content"]]))
+    """With its files, as the model reads it."""
+    files = [Attachment(**file) for file in message.get("attachments", ())]
+    return StoredMessage(message["role"], message["content"], attachments=files).prompt_text
 
 
 FORMATS = MappingProxyType(

@@ -6,11 +6,11 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from crossfade.chat.chat_export.records import Record, selected_branch
+from crossfade.chat.messages import split_reasoning
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
-_REASONING = re.compile(r"\s*<think>(.*?)(?:</think>|\Z)", re.DOTALL)
 # An escape or a code span, which are left alone; or a tag, an image, or backticks that close on no line but
 # perhaps the next, where they would change what is code.
 _ACTIVE = re.compile(r"\\.|(`++)(?:[^`]++|(?!\1(?!`))`++){0,200}+\1(?!`)|(<(?=[A-Za-z/!?])|(?<=!)\[|`+)")
@@ -24,13 +24,11 @@ def markdown(record: Record) -> str:
         for file in message.get("attachments", ()):
             parts += [f"Attached: {_plain(file['name'])}", _fenced(file["text"])]
         text = message["content"]
-        if message["role"] == "assistant" and (reasoning := _REASONING.match(text)):
-            text = text[reasoning.end() :].lstrip("\n")
-            if thought := reasoning[1].strip():
-                parts.append(
-                    _inert("\n".join(f"> {line}" for line in ["*Reasoning*", "", *thought.splitlines()]))
-                )
-        parts.append(_inert(text))
+        reasoning, answer = split_reasoning(text) if message["role"] == "assistant" else ("", text)
+        if reasoning.strip():
+            lines = ["*Reasoning*", "", *reasoning.strip().splitlines()]
+            parts.append(_inert("\n".join(f"> {line}" for line in lines)))
+        parts.append(_inert((answer or "").lstrip("\n")))
         if message.get("status", "complete") != "complete":
             parts.append("*This reply is incomplete.*")
     return "\n\n".join(filter(None, parts)) + "\n"

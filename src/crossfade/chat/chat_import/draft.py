@@ -10,11 +10,11 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from crossfade.chat.chat_import.limits import check_chat_size
+from crossfade.chat.messages import StoredMessage, title_for
 from crossfade.chat.orders import CHAT_DEFAULTS, Order, Voice
 from crossfade.sdk import UserError
 
-_TITLE_LENGTH = 60
-_GIVEN_TITLE_LENGTH = 200
+_TITLE_LENGTH = 200
 
 
 @dataclass(frozen=True)
@@ -110,6 +110,10 @@ class Draft:
         first = next(asked, self.messages[0] if self.messages else {"content": ""})
         return str(first["content"])
 
+    @property
+    def own_title(self) -> str:
+        return unicodedata.normalize("NFC", title_for(StoredMessage("user", self.opening)))
+
     def finish(self) -> Incoming:
         if not self.messages:
             raise UserError("it has no messages")
@@ -121,7 +125,7 @@ class Draft:
             latest = message["created_at"] = message["created_at"] or latest
         text = [(message["parent"], message["role"], message["content"]) for message in self.messages]
         chat = {
-            "title": shorten(self.title, _GIVEN_TITLE_LENGTH) or shorten(self.opening) or "Imported chat",
+            "title": shorten(self.title) or self.own_title,
             "leaf": self.leaf or len(self.messages),
             "pinned": int(self.pinned),
             "recipe": self._recipe(system),

@@ -17,8 +17,6 @@ from crossfade.chat.files import lowered
 from crossfade.chat.personas import Personas
 from crossfade.sdk import UserError
 
-NAMES = "ChatGPT, Open WebUI, SillyTavern, text-generation-webui, ShareGPT, OpenAI messages and Crossfade"
-
 _ENTRIES_TO_TRY = 20
 _CHAT_FIELD = re.compile(
     r'"(?:mapping|create_time|messages|conversations|chat|chat_metadata|mes|role|internal|data_visible)"\s*:',
@@ -136,5 +134,5 @@ def _attempt(entry: Entry, characters: int, read: Callable[[], Incoming] | None)
         return Found(characters, read())
     except UserError as error:
         title = lowered(entry.value).get("title")
-        named = f"“{shorten(title)}”" if isinstance(title, str) and title.strip() else "the entry"
+        named = f"“{shorten(title, 60)}”" if isinstance(title, str) and title.strip() else "the entry"
         return Found(characters, fault=f"{named} at line {entry.line:,}: {str(error).rstrip('.')}")

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from crossfade.chat.chat_import.draft import Incoming
-from crossfade.chat.chat_import.formats import NAMES, chats_in
+from crossfade.chat.chat_import.formats import chats_in
 from crossfade.chat.chat_import.json_stream import JsonStream
 from crossfade.chat.chat_import.limits import max_file_bytes
 from crossfade.chat.chat_import.report import Report, printable
@@ -27,7 +27,7 @@ class Job:
         self._database, self._library, self._visitor, self._path = database, library, visitor, path
         self._report = Report(printable(name))
         self._name = name
-        self._has_chats = self._is_json = False
+        self._has_chats = False
         self._cleanup = ExitStack()
 
     def steps(self) -> Generator[Report, None, None]:
@@ -37,7 +37,8 @@ class Job:
             with self._cleanup:
                 yield from self._take_chats()
             if not self._has_chats and not report.problem:
-                self._take_personas()
+                report.left_out.clear()
+                report.personas = self._library.import_file(self._visitor, self._path, self._name)
         except UserError as error:
             report.problem = str(error)
         except OSError as error:
@@ -62,7 +63,6 @@ class Job:
         size = 0
         try:
             if (chats := chats_in(stream, personas)) is None:
-                self._is_json |= stream.head.lstrip().startswith(("[", "{"))
                 if source.member:
                     report.left_out["files in the zip that hold no chats"] += 1
                 return
@@ -101,12 +101,3 @@ class Job:
     def _writer(self) -> Writer:
         """Opened late, since a file of personas needs no database."""
         return Writer(self._cleanup.enter_context(closing(connect(self._database))), self._visitor)
-
-    def _take_personas(self) -> None:
-        self._report.left_out.clear()
-        try:
-            self._report.personas = self._library.import_file(self._visitor, self._path, self._name)
-        except UserError as error:
-            if not self._is_json:
-                raise
-            raise UserError(f"{error} It has no chats either (known: {NAMES}).") from None

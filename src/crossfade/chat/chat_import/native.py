@@ -21,6 +21,7 @@ from crossfade.chat.chat_import.fields import LAST_TIME, Fields
 from crossfade.chat.chat_import.limits import check_chat_size
 from crossfade.chat.files import lowered
 from crossfade.chat.generation import Stats
+from crossfade.chat.messages import Attachment
 from crossfade.chat.orders import Recipe
 from crossfade.sdk import UserError
 
@@ -47,30 +48,27 @@ def _usable_stats(data: dict[str, Any]) -> dict[str, Any]:
 class _Row(BaseModel):
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _tidy(cls, data: object) -> object:
-        return lowered(data) if isinstance(data, dict) else data
-
-
-class _Attachment(_Row):
-    name: str
-    text: str
-    tokens: int | None = None
-
-
-class _Stored(_Row):
     recipe: Annotated[dict[str, Any], AfterValidator(_usable_recipe)] | None = None
     extra: dict[str, Any] | None = None
     created_at: float = Field(ge=0, le=LAST_TIME)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, data: object) -> object:
+        if not isinstance(data, dict):
+            return data
+        fields = Fields(data)
+        words = {name: fields.word(name) for name in ("role", "status") if name in fields}
+        times = {name: time for name in ("created_at", "updated_at") if (time := fields.time(name))}
+        return lowered(data) | words | times
 
-class _Message(_Stored):
+
+class _Message(_Row):
     id: int
     parent: int | None = None
     role: Literal["system", "user", "assistant"]
     content: str
-    attachments: list[_Attachment] | None = None
+    attachments: list[Attachment] | None = None
     status: Literal["complete", "stopped", "failed", "open"]
     error: str | None = None
     stats: Annotated[dict[str, Any], AfterValidator(_usable_stats)] | None = None
@@ -78,7 +76,7 @@ class _Message(_Stored):
     given: int = Field(0, ge=0, lt=2**31)
 
 
-class _Chat(_Stored):
+class _Chat(_Row):
     id: str = Field(pattern="^[0-9A-Za-z_-]{1,64}$")
     title: str
     leaf: int | None = None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from crossfade.chat.chat_import.draft import Draft, Turn, shorten
+from crossfade.chat.chat_import.draft import Draft, Turn
 from crossfade.chat.chat_import.fields import Fields, as_text
 from crossfade.chat.chat_import.tree import with_shown
 from crossfade.chat.orders import Voice
@@ -34,7 +34,7 @@ def read(lines: Sequence[Fields], personas: Personas) -> Draft:
 
     began = header.text("create_date") or metadata.text("integrity") or (lines and lines[0].text("send_date"))
     draft.identity = f"{began} {character} {draft.opening}" if began else ""
-    draft.title = shorten(f"{character}: {draft.opening}" if character else draft.opening)
+    draft.title = f"{character}: {draft.own_title}" if character else ""
     if note := metadata.text("note_prompt"):
         draft.extra["authors_note"] = note
         draft.left_out["author's notes, which the JSON export keeps"] += 1

@@ -14,6 +14,7 @@ from crossfade.sdk import UserError
 
 # Large ChatGPT exports come in numbered parts.
 _CHATGPT = re.compile(r"conversations(-\d+)?\.json")
+_PACKED = re.compile(r"conversations.*\.zip")
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,11 @@ def sources(path: Path, name: str, limit: int) -> Iterator[Iterable[Source]]:
 
 
 def _zipped(archive: ZipFile, name: str, limit: int) -> Generator[Source, None, None]:
-    chosen = [m for m in members(archive) if member_path(m).suffix in (".json", ".jsonl")]
-    chosen = [m for m in chosen if _CHATGPT.fullmatch(member_path(m).name)] or chosen
+    files = members(archive)
+    chosen = [m for m in files if _CHATGPT.fullmatch(member_path(m).name)]
+    if not chosen and (inner_zip := next((m for m in files if _PACKED.fullmatch(member_path(m).name)), None)):
+        raise UserError(f"{name} has its chats in another zip. Unpack it and import {inner_zip.filename[-80:]}.")
+    chosen = chosen or [m for m in files if member_path(m).suffix in (".json", ".jsonl")]
     total, done = sum(member.file_size for member in chosen), 0
     if total > limit:
         raise too_large(f"Unpacked, {name}", limit)
