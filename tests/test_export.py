@@ -136,6 +136,11 @@ async def test_a_file_cannot_reach_another_visitors_chat(mover, service, tmp_pat
     [
         ('"version": 1', '"version": 2', "newer Crossfade"),
         ('"parent": 1', '"parent": 2', "follows no earlier message"),
+        (
+            '"role": "user"',
+            '"role": "user", "attachments": [{"name": "", "text": "", "x": 1}]',
+            "this version lacks",
+        ),
         ('"leaf": 2', '"leaf": 9', "`leaf`"),
         ('"role": "user"', '"role": "cook"', "`messages.0.role`"),
         ('"top_k": 0', '"top_k": 0, "top_z": 1', "settings that this version lacks"),

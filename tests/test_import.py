@@ -104,7 +104,7 @@ def test_no_wrong_value_anywhere_breaks_a_reader():
     taken = refused = 0
     for data in (chatgpt(), open_webui(), sillytavern(cfg_guidance_scale=2), textgen(), openai()):
         for each in changed(data):
-            for found in chats_in(entries(json.dumps(each)), Personas([])) or ():
+            for found in chats_in(entries(json.dumps(each)), Personas({})) or ():
                 taken, refused = taken + bool(found.chat), refused + bool(found.fault)
     assert taken > 300 < refused
 
@@ -187,7 +187,7 @@ async def test_a_damaged_zip_stores_nothing(mover):
 
 
 def test_a_prompt_that_quotes_a_chat_is_no_chat():
-    assert chats_in(entries("You write data.\nLike this:\n" + TWO), Personas([])) is None
+    assert chats_in(entries("You write data.\nLike this:\n" + TWO), Personas({})) is None
 
 
 async def test_our_markdown_is_not_taken_for_a_persona(mover):

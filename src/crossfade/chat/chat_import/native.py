@@ -25,7 +25,7 @@ from crossfade.chat.messages import Attachment
 from crossfade.chat.orders import Recipe
 from crossfade.sdk import UserError
 
-_RECIPE, _STATS = TypeAdapter(Recipe), TypeAdapter(Stats)
+_RECIPE, _STATS, _FILES = TypeAdapter(Recipe), TypeAdapter(Stats), TypeAdapter(list[Attachment])
 
 
 def _usable_recipe(data: dict[str, Any]) -> dict[str, Any]:
@@ -36,6 +36,13 @@ def _usable_recipe(data: dict[str, Any]) -> dict[str, Any]:
         raise ValueError("has settings that this version lacks, or lacks some") from None
     if not math.isclose(sum(voice.weight for voice in voices), 1, abs_tol=1e-6):
         raise ValueError("has weights that do not sum to 1")
+    return data
+
+
+def _usable_files(data: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    for kept, given in zip(_FILES.validate_json(json.dumps(data), strict=True), data, strict=True):
+        if given.keys() - vars(kept).keys():
+            raise ValueError("has fields that this version lacks")
     return data
 
 
@@ -68,7 +75,7 @@ class _Message(_Row):
     parent: int | None = None
     role: Literal["system", "user", "assistant"]
     content: str
-    attachments: list[Attachment] | None = None
+    attachments: Annotated[list[dict[str, Any]], AfterValidator(_usable_files)] | None = None
     status: Literal["complete", "stopped", "failed", "open"]
     error: str | None = None
     stats: Annotated[dict[str, Any], AfterValidator(_usable_stats)] | None = None

@@ -56,7 +56,9 @@ def _zipped(archive: ZipFile, name: str, limit: int) -> Generator[Source, None, 
     files = members(archive)
     chosen = [m for m in files if _CHATGPT.fullmatch(member_path(m).name)]
     if not chosen and (inner_zip := next((m for m in files if _PACKED.fullmatch(member_path(m).name)), None)):
-        raise UserError(f"{name} has its chats in another zip. Unpack it and import {inner_zip.filename[-80:]}.")
+        raise UserError(
+            f"{name} has its chats in another zip. Unpack it and import {inner_zip.filename[-80:]}."
+        )
     chosen = chosen or [m for m in files if member_path(m).suffix in (".json", ".jsonl")]
     total, done = sum(member.file_size for member in chosen), 0
     if total > limit:
