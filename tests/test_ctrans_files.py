@@ -140,8 +140,8 @@ def test_ctrans_sends_a_modern_gguf_to_llamacpp(tmp_path, fields, tensors, reaso
     ("free_gb", "changes", "expected"),
     [
         (128, {}, (8192, 8)),
-        (20, {}, (8192, 2)),
-        (8, {}, (3584, 2)),
+        (24, {}, (8192, 2)),
+        (12, {}, (3584, 2)),
         (1, {}, (2048, 2)),
         (128, {"context_length": None}, (2048, 8)),
         (64, {"mapped": False}, (8192, 3)),

@@ -70,8 +70,8 @@ def cache_size(
     if slots and slots > _MOST_SLOTS:
         raise UserError(f"The load option slots must be at most {_MOST_SLOTS}, not {slots}.")
 
-    budget = psutil.virtual_memory().available // 2
-    copy_bytes = 0 if header.mapped else weight_bytes
+    shared_bytes, copy_bytes = (weight_bytes, 0) if header.mapped else (0, weight_bytes)
+    budget = (psutil.virtual_memory().available - shared_bytes) // 2
     if not context_length:
         affordable = (budget // (slots or 2) - copy_bytes) // header.token_bytes // 256 * 256
         context_length = min(longest or _LEAST_CONTEXT, _USUAL_CONTEXT, max(_LEAST_CONTEXT, affordable))

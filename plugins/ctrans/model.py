@@ -31,7 +31,7 @@ class Instances(LogitsModel):
         self._held: list[list[int]] = [[] for _ in instances]
         self._rewinds = header.rewinds
         self._threads = threads
-        self._vocabulary_size = instances[0].vocab_size
+        self._vocabulary_size = self.tokenizer.vocabulary_size = instances[0].vocab_size
         self._batch = _LARGE_BATCH if type in _OWN_BUFFERS else _SMALL_BATCH
         # The CUDA code has static buffers too.
         self._concurrent = type == "llama" and not instances[0].config.gpu_layers

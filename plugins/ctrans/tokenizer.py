@@ -44,7 +44,6 @@ class FileTokenizer(Tokenizer):
         self.eos_token = texts.get(usual if vocabulary.eos is None else vocabulary.eos, "")
         self.eos_token_ids = {specials[text] for text in (self.eos_token, *_ENDS) if text in specials}
         self.start_token_ids = [vocabulary.bos] if self._scores and vocabulary.bos is not None else []
-        self.vocabulary_size = len(pieces)
 
     def encode(self, text: str) -> Sequence[int]:
         tokens: list[int] = []

@@ -12,7 +12,7 @@ import psutil
 from crossfade.sdk import UserError
 
 from .log import Log
-from .weights import metadata
+from .weights import has_state, metadata
 
 _USUAL_CONTEXT, _LEAST_CONTEXT = 32_768, 2048
 _BATCH = 512
@@ -31,13 +31,15 @@ def open_context(weights: Any, options: Mapping[str, Any], log: Log) -> tuple[An
     free = psutil.virtual_memory().available
     position_bytes = slots * _token_bytes(weights, options["cache_type"])
     on_gpu = llama_cpp.llama_supports_gpu_offload() and options["gpu_layers"] != 0
-    if given and not on_gpu and given * position_bytes > free:
+    if given and not on_gpu and not has_state(weights) and given * position_bytes > free:
         # llama.cpp would fill it with zeros until the system ends the process.
         raise UserError(
             f"{slots} slots of {given:,} tokens need {given * position_bytes / 1e9:.1f} GB, and "
             f"{free / 1e9:.1f} GB are free. Lower context_length or slots."
         )
-    affordable = int(free / 2 / position_bytes) // 256 * 256
+    # The weights are mapped from the file, so their pages count as free.
+    spare = free - (0 if on_gpu else llama_cpp.llama_model_size(weights))
+    affordable = int(spare / 2 / position_bytes) // 256 * 256
     length = given or min(longest, _USUAL_CONTEXT, max(_LEAST_CONTEXT, affordable))
 
     # What fits on a GPU is found by trying.

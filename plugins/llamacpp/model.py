@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from crossfade.sdk import LogitsModel, Row, Tokenizer
 
 from .log import Log
+from .weights import has_state
 
 #: A slot, a position, the token there, and whether its logits are wanted.
 _Entry = tuple[int, int, int, bool]
@@ -31,10 +32,7 @@ class Sequences(LogitsModel):
         weights = llama_cpp.llama_get_model(context)
         self._vocabulary_size = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(weights))
         self._logits_pointer = ctypes.POINTER(ctypes.c_float * self._vocabulary_size)
-        # A recurrent layer has one state for the whole sequence, so there is no going back in it.
-        self._rewinds = not (
-            llama_cpp.llama_model_is_recurrent(weights) or llama_cpp.llama_model_is_hybrid(weights)
-        )
+        self._rewinds = not has_state(weights)
 
     def forward(self, rows: Sequence[Row]) -> NDArray[np.float32]:
         return self._run([entry for row in rows for entry in self._entries(row, scored=1)])

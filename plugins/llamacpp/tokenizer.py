@@ -25,14 +25,8 @@ class GgufTokenizer(Tokenizer):
         if kind == llama_cpp.LLAMA_VOCAB_TYPE_BPE and " the" in texts:
             raise too_old(path)  # Its tokens are raw bytes, and every space would be lost.
 
-        control = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
-        attributes = [llama_cpp.llama_vocab_get_attr(vocabulary, id) for id in ids]
-        self.special_tokens = {
-            text: id
-            for id, (text, attribute) in enumerate(zip(texts, attributes, strict=True))
-            if attribute & control
-            or (attribute & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED and _ROLE_MARKER.fullmatch(text))
-        }
+        self._silent = {id for id in ids if self._is_special(id, texts[id])}
+        self.special_tokens = {texts[id]: id for id in sorted(self._silent) if texts[id]}
         self.eos_token_ids = {id for id in ids if llama_cpp.llama_vocab_is_eog(vocabulary, id)}
         bos, eos = llama_cpp.llama_vocab_bos(vocabulary), llama_cpp.llama_vocab_eos(vocabulary)
         self.bos_token, self.eos_token = (texts[id] if id in ids else "" for id in (bos, eos))
@@ -52,7 +46,14 @@ class GgufTokenizer(Tokenizer):
 
     def decode(self, tokens: Sequence[int]) -> str:
         # Piece by piece, since llama_detokenize tidies away the space before punctuation.
-        return b"".join(map(self._piece, tokens)).decode(errors="replace")
+        pieces = (self._piece(token) for token in tokens if token not in self._silent)
+        return b"".join(pieces).decode(errors="replace")
+
+    def _is_special(self, token: int, text: str) -> bool:
+        attributes = llama_cpp.llama_vocab_get_attr(self._vocabulary, token)
+        if attributes & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED and _ROLE_MARKER.fullmatch(text):
+            return True
+        return bool(attributes & (llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN))
 
     def _piece(self, token: int, size: int = 64) -> bytes:
         buffer = ctypes.create_string_buffer(size)

@@ -50,6 +50,11 @@ def read_weights(
     return weights
 
 
+def has_state(weights: Any) -> bool:
+    """Whether some layers are recurrent: they keep one state for a whole sequence, not a cache."""
+    return bool(llama_cpp.llama_model_is_recurrent(weights) or llama_cpp.llama_model_is_hybrid(weights))
+
+
 def metadata(weights: Any, key: str) -> str:
     """A value under the model's architecture, or "" where the file has none."""
 

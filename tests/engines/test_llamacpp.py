@@ -72,6 +72,17 @@ def test_llamacpp_starts_a_prompt_with_one_bos_if_the_file_asks(direct, tmp_path
     assert direct("model.tokenizer.chat_template, model.tokenizer.start_token_ids") == (expected, [1] * adds)
 
 
+def test_llamacpp_takes_unflagged_role_markers_for_control_tokens_but_shows_think(direct, tmp_path):
+    tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *"abcdef"]
+    fields = {
+        "tokenizer.ggml.tokens": [*tokens, "<｜User｜>", "<think>"],
+        "tokenizer.ggml.token_type": [2, 3, 3, *[6] * 256, *[1] * 6, 4, 4],
+    }
+    direct.load(tiny_gguf(tmp_path / "x.gguf", fields), **EXACT)
+    assert list(direct("model.tokenizer.special_tokens")) == ["<unk>", "<s>", "</s>", "<｜User｜>"]
+    assert direct("model.tokenizer.decode([265, 266])") == "<think>"
+
+
 def test_llamacpp_runs_the_branches_as_one_batch(direct, tiny):
     direct.load(tiny, **EXACT)
     rows = [(3, 0, TOKENS[:30]), (0, 0, TOKENS[30:]), (2, 0, [5])]
