@@ -111,6 +111,8 @@ def visit(chromium):
 
 
 def use(server, model):
+    """Makes it the current model, and waits for it."""
+    assert server.http.post("/ui/models/load", json={"id": model}).status_code == 204
     body = {"model": model, "messages": [{"role": "user", "content": "."}]}
     assert server.http.post("/v1/chat/completions", json=body).status_code == 200
     return server

@@ -1,6 +1,7 @@
 """What the conversation's controls do."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -70,8 +71,9 @@ class ChatEvents(Events):
     async def _open_chat(self, visitor: Visitor, _: Values, data: Any) -> Updates:
         """Sets the controls as the chat last had them. A chat that has no recipe leaves them as they are."""
         page, personas = self._page, self._service.personas(visitor)
-        chat = _chat(data)
-        recipe, stats = self._service.chats.recipe(visitor, chat) if chat else (None, None)
+        recipe, stats = None, None
+        with suppress(UserError):  # A new chat, or one that the transcript will report as missing.
+            recipe, stats = self._service.chats.recipe(visitor, _chat(data) or "")
         updates = self._recall_model(visitor, recipe.model) if recipe and recipe.model else {}
         if recipe and len(recipe.voices) <= 2:
             updates |= page.crossfader.show(personas, [*recipe.voices, Voice("", "", 0)][:2])
@@ -90,7 +92,7 @@ class ChatEvents(Events):
         models = self._service.models
         if (models.current and models.current.id == id) or models.select(visitor, id):
             return {self._page.status: fresh()}
-        text = f"This chat was written with {short_name(id)}, which is not at hand. Another model will go on."
+        text = f"This chat was written with {short_name(id)}, which is not at hand. The one above will answer."
         return {self._page.notice: fresh(text=text)}
 
     async def _greet(self, visitor: Visitor, values: Values, _: Any) -> Updates:

@@ -33,7 +33,9 @@ export function mount({ element }) {
     if (document.body.dataset.drawer) show("");
     else publish("escape");
   });
-  for (const name of ["open", "reveal"]) subscribe(name, () => document.body.dataset.drawer === "chats" && show(""));
+  for (const name of ["open", "reveal", "view"]) {
+    subscribe(name, () => document.body.dataset.drawer === "chats" && show(""));
+  }
   subscribe("search", () => {
     if (opener("chats").offsetParent) show("chats");
     document.querySelector("#chats input[type=search]").select();

@@ -82,7 +82,7 @@ export async function mount({ element, props, watch, trigger }) {
         const have = thread.have;
         const response = await fetch(url(path(have ? `?have=${have}` : "")), { signal });
         if (response.status === 404) {
-          open(null, { replace: true, first: true });
+          open(null, { replace: true });
           publish("notice", "That chat is not here. It may have been deleted.");
           break;
         }
