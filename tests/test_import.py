@@ -131,7 +131,7 @@ async def test_a_file_that_is_cut_off_gives_whole_chats_only(mover):
     text = json.dumps([chatgpt("one"), chatgpt("two")])
     for end in (60, len(text) - 50, len(text) - 53):
         report = await mover.take(text[:end])
-        assert report.problem == "chats.dat: reading stopped at line 1, as the file is cut off."
+        assert report.problem.startswith("chats.dat: reading stopped at line 1, as the file is cut off.")
         assert [len(chat["messages"]) for chat in await mover.chats()] == [3] * (end > 60)
     assert (await mover.take(text)).summary.startswith("1 chat added, 1 chat already here")
 
@@ -206,8 +206,15 @@ async def test_a_file_with_no_chats_goes_to_the_personas(mover, service):
     assert service.personas(mover.visitor).named("Host").greeting == "Hello"
 
 
-async def test_endless_junk_ends_the_reading(mover):
-    report = await mover.take([openai(), *[0] * 5000])
+async def test_a_zip_of_nothing_but_spaces_names_the_limit(mover, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CHAT_CHARACTERS", 1000)
+    zipped(mover.file, {"conversations.json": "[" + " " * 1_000_000})
+    assert "limit of 1,000 characters" in (await mover.take()).problem
+
+
+@pytest.mark.parametrize("junk", ["[" + "0," * 5000, "[]" * 5000], ids=["numbers", "lists"])
+async def test_endless_junk_ends_the_reading(mover, junk):
+    report = await mover.take(json.dumps([openai()]) + junk)
     assert "after 1,000 entries with no chat" in report.problem
     assert (report.added, len(report.notes), report.notes[-1]) == (1, 21, "Skipped 980 more.")
 

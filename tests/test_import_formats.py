@@ -130,7 +130,9 @@ async def test_a_zip_of_any_chat_files(mover):
     )
     report = await mover.take()
     assert (report.added, report.notes) == (1, ["Left out files in the zip that hold no chats: 1."])
-    assert report.problem == "a.json in chats.dat: reading stopped at line 1, as the file is cut off."
+    assert report.problem.startswith(
+        "a.json in chats.dat: reading stopped at line 1, as the file is cut off."
+    )
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def _read(db: sqlite3.Connection, visitor: Visitor, chat_id: str) -> Record:
     numbers = {row["id"]: number for number, row in enumerate(messages, 1)}
 
     def fields(row: sqlite3.Row, *references: str) -> Record:
-        found = {
+        found: Record = {
             name: json.loads(value)
             if name in JSON_COLUMNS
             else numbers[value]

@@ -9,7 +9,7 @@ from typing import Any
 
 from crossfade.chat.chat_export.records import FORMAT
 from crossfade.chat.chat_import import chatgpt, native, open_webui, sillytavern, textgen, turns
-from crossfade.chat.chat_import.draft import Incoming, shorten
+from crossfade.chat.chat_import.draft import Draft, Incoming, shorten
 from crossfade.chat.chat_import.fields import Fields
 from crossfade.chat.chat_import.json_stream import Entry, JsonStream
 from crossfade.chat.chat_import.limits import MAX_FAULTS_IN_A_ROW, check_chat_size
@@ -35,8 +35,8 @@ class Found:
     fault: str = ""
 
 
-def chats_in(stream: JsonStream, personas: Personas) -> Iterator[Found] | None:
-    """None if the file is of some other kind."""
+def chats_in(stream: JsonStream, personas: Personas, *, expected: bool = False) -> Iterator[Found] | None:
+    """None if the file is of some other kind. Damage to what looks like chats is a UserError."""
     if _OUR_MARKDOWN.match(stream.head):
         raise UserError("Markdown exports are for reading. Export the chats as JSON to move them")
     entries, first = _unwrapped(stream), []
@@ -46,7 +46,7 @@ def chats_in(stream: JsonStream, personas: Personas) -> Iterator[Found] | None:
             if _reader(entry.value) or _is_line(entry.value):
                 return _read_all(chain(first, entries), personas)
     except UserError:
-        if _JSON_START.match(stream.head) and _CHAT_FIELD.search(stream.head):
+        if expected or (_JSON_START.match(stream.head) and _CHAT_FIELD.search(stream.head)):
             raise
     return iter(()) if re.fullmatch(r"\ufeff?\s*\[\s*\]\s*", stream.head) else None
 
@@ -58,6 +58,7 @@ def _reader(value: Any) -> Callable[[], Incoming] | None:
     inner = lowered(fields.get("chat"))
     if str(fields.get("format")).strip().lower() == FORMAT:
         return lambda: native.read(value)
+    read: Callable[[Fields], Draft]
     if isinstance(fields.get("mapping"), dict):
         read = chatgpt.read
     elif "messages" in lowered(fields.get("history")) or "history" in inner or "messages" in inner:

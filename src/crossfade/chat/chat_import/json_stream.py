@@ -21,6 +21,7 @@ from crossfade.sdk import UserError
 _CHUNK = 256 * 1024
 _LONGEST_TOKEN = 16  # An error this near the window's end may be a word or an escape that is cut in two.
 _MAX_REPAIRS = 20
+_CUT_OFF = "the file is cut off. Export or download it again"
 # Between values there may also be comments, and the fence of a file that was copied from a chat.
 _GAP = re.compile(r"(?:[\s,;\ufeff]++|(?://|#|```)[^\n]*+)*+")
 _TITLE = re.compile(r"[^\[{][^\n]{0,200}\s*\n(?=[\[{])")
@@ -62,13 +63,15 @@ class JsonStream:
             self._move(title.end())
         if self._next_character() not in "[{":
             return
-        group, in_array = 0, False
+        group, filled, in_array = 0, 1, False
         while character := self._next_character():
             if character == ("]" if in_array else "["):
+                if in_array and filled != group:
+                    yield Entry(self._line, group=group, fault="it is an empty list")
                 group, in_array = group + 1, not in_array
                 self._move(self._at + 1)
                 continue
-            line = self._line
+            line, filled = self._line, group
             try:
                 yield Entry(line, *self._value(), group)
             except UserError as error:
@@ -76,7 +79,7 @@ class JsonStream:
                     raise UserError(f"reading stopped at line {line:,}, as {error}") from None
                 yield Entry(line, group=group, fault=str(error))
         if in_array:
-            raise UserError(f"reading stopped at line {self._line:,}, as the file is cut off")
+            raise UserError(f"reading stopped at line {self._line:,}, as {_CUT_OFF}")
 
     def _value(self) -> tuple[Any, int]:
         too_deep, repairs = UserError(f"it is nested more than {MAX_NESTING} levels deep"), 0
@@ -115,7 +118,7 @@ class JsonStream:
         if not self._ended and (unterminated or error.pos > len(self._text) - _LONGEST_TOKEN):
             return self._widen()
         if unterminated or re.fullmatch(r"[\w\\.-]{0,11}\s*", self._text[error.pos :]):
-            raise UserError("the file is cut off")
+            raise UserError(_CUT_OFF)
         line = self._line + self._text.count("\n", self._at, error.pos)
         raise UserError(f"it is not valid JSON ({error.msg.removesuffix(' at')} on line {line:,})")
 

@@ -30,6 +30,10 @@ class Source:
     check: Iterable[None] = ()
 
     @property
+    def is_chatgpt(self) -> bool:
+        return bool(_CHATGPT.search(self.member.lower()))
+
+    @property
     def fraction(self) -> float:
         return min(1, (self.before + self.file.tell()) / max(self.total, 1))
 
