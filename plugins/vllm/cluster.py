@@ -5,6 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import ray
+from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from crossfade.sdk import UserError
@@ -20,10 +21,10 @@ def join(options: Options) -> None:
         if address != "auto":
             _knock(address)
         ray.init(address=address)
-    except (OSError, RuntimeError, ValueError) as error:
+    except (OSError, RayError, RuntimeError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise UserError(
-            f"Can't join a Ray cluster at {address}: {str(error).strip().splitlines()[0].rstrip('.')}. "
-            "Run `ray start` on this machine first."
+            f"Can't join a Ray cluster at {address}: {cause}. Run `ray start` on this machine first."
         ) from None
     free = int(ray.available_resources().get("GPU", 0))
     if free < gpus_needed(options):

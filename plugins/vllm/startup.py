@@ -31,7 +31,8 @@ _REFUSALS = (
     (r"To serve at least one request", "The GPU's cache can't hold that context_length. "
      "Shorten it or leave it empty, or raise gpu_memory_utilization."),
     (r"No available memory for the cache|Cannot auto-fit|out of memory", _TOO_LARGE),
-    (r"deserializing header|in index but missing", "Its weights are damaged or incomplete. Download them again."),
+    (r"deserializing header|in index but missing",
+     "Its weights are damaged or incomplete. Download them again."),
     (r"instantiate the backend tokenizer", "Its files are missing. Name a tokenizer in the load options."),
     (r"Free memory on device", "Other programs hold too much of the GPU. Lower gpu_memory_utilization."),
     (r"WorkerProc initialization failed", "One of its GPU processes failed to start. The log says why."),

@@ -203,6 +203,9 @@ async def test_vllm_tensor_parallel_and_a_dead_gpu_process(loaded):
 
 async def test_vllm_pipeline_parallel_over_ray(loaded, rig_of, monkeypatch):
     with ray_cluster(rig_of("vllm"), monkeypatch) as (address, cluster):
+        with pytest.raises(UserError, match="is 3, but the Ray cluster has 2 free GPUs"):
+            async with loaded(ray_address="auto", pipeline_parallel_size=3):
+                pass
         async with loaded(ray_address=address, pipeline_parallel_size=2) as model:
             await model.check(guided(a=LONG), guided(-1), guided(0.5))
             ranks = [p for p in cluster.children(recursive=True) if "RayWorkerProc" in title(p)]
@@ -268,6 +271,7 @@ def ray_cluster(rig, monkeypatch):
     # Not under tmp_path: the paths of Ray's sockets would be too long.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         monkeypatch.setenv("RAY_TMPDIR", folder)
+        monkeypatch.delenv("RAY_ADDRESS", raising=False)
         monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
         monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
