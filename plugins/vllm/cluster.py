@@ -5,7 +5,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import ray
-from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from crossfade.sdk import UserError
@@ -21,7 +20,7 @@ def join(options: Options) -> None:
         if address != "auto":
             _knock(address)
         ray.init(address=address)
-    except (OSError, RayError, RuntimeError, ValueError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise UserError(
             f"Can't join a Ray cluster at {address}: {cause}. Run `ray start` on this machine first."
