@@ -28,6 +28,10 @@ def test_text_reads_the_same_however_it_was_saved(read, encoding, newline):
     assert read(f"{CODE}\n".replace("\n", newline).encode(encoding)) == CODE
 
 
+def test_a_stray_null_and_split_accents_are_mended(read):
+    assert read("A log of the cafe\u0301\0 at noon\n  ".encode()) == "A log of the café at noon"
+
+
 @pytest.mark.parametrize("password", [None, ""])
 def test_a_pdf_gives_its_pages_with_ligatures_apart(read, password):
     assert read(pdf("The \xaerst page", "", "The last", password=password)) == "The first page\n\nThe last"

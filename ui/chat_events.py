@@ -92,7 +92,9 @@ class ChatEvents(Events):
         models = self._service.models
         if (models.current and models.current.id == id) or models.select(visitor, id):
             return {self._page.status: fresh()}
-        text = f"This chat was written with {short_name(id)}, which is not at hand. The one above will answer."
+        text = (
+            f"This chat was written with {short_name(id)}, which is not at hand. The one above will answer."
+        )
         return {self._page.notice: fresh(text=text)}
 
     async def _greet(self, visitor: Visitor, values: Values, _: Any) -> Updates:

@@ -1,8 +1,10 @@
 """Files that go into a message as text."""
 
 import asyncio
+import re
 import subprocess
 import sys
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +27,7 @@ _SIGNATURES = {
     (b"PK\x03\x04",): "a zip or Office file",
     (b"\xd0\xcf\x11\xe0",): "an Office file",
 }
+_CONTROL = re.compile("[\0-\x08\x0e-\x1a]")
 _TAKEN = "Text, code and PDF files can be attached."
 
 
@@ -36,11 +39,15 @@ def read_attachment(path: Path, name: str) -> Attachment:
             raise UserError(f"{name} is {kind}. {_TAKEN}")
     if data[:1024].lstrip(b"\xef\xbb\xbf\0\t\r\n ").startswith(b"%PDF-"):
         text = _pdf_text(path, name)
-    elif "\0" in (text := decode_text(data, name).rstrip("\0\x1a")):
-        raise UserError(f"{name} is not text. {_TAKEN}")
-    if not text.strip():
+    else:
+        text = decode_text(data, name).rstrip("\0\x1a")
+        # A log may hold a stray control character, but a tenth of a binary file's bytes are these.
+        if len(_CONTROL.findall(text, 0, 10_000)) > 1 + min(len(text), 10_000) // 50:
+            raise UserError(f"{name} is not text. {_TAKEN}")
+    text = unicodedata.normalize("NFC", text.replace("\0", "")).lstrip("\n").rstrip()
+    if not text:
         raise UserError(f"{name} is empty.")
-    attachment = Attachment(name, text.strip("\n"))
+    attachment = Attachment(name, text)
     check_limits([attachment])
     return attachment
 
