@@ -67,7 +67,7 @@ async def measured(models: Models, visitor: Visitor, files: Sequence[Attachment]
 
     Until a model has loaded neither is known, and it is the reply that says what did not fit.
     """
-    context = models.status(visitor, models.current and models.current.id).context_length
+    context = models.status(visitor, models.current.id if models.current else None).context_length
     if not context:
         return [replace(file, tokens=None) for file in files]
     try:
@@ -91,7 +91,8 @@ async def attach(models: Models, visitor: Visitor, path: Path, name: str) -> Att
 
 def _pdf_text(path: Path, name: str) -> str:
     """In a process of its own, since a small PDF can keep a parser busy for hours."""
-    command = [sys.executable, "-P", str(Path(__file__).with_name("pdf_text.py")), path, str(MAX_CHARACTERS)]
+    script = Path(__file__).with_name("pdf_text.py")
+    command = [sys.executable, "-P", str(script), str(path), str(MAX_CHARACTERS)]
     try:
         done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=PDF_SECONDS)
     except subprocess.TimeoutExpired:
