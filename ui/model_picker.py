@@ -25,11 +25,10 @@ class ModelPicker:
     def show(self, visitor: Visitor) -> Updates:
         """The model that the next message goes to."""
         current = self._models.current
+        if not visitor.is_owner:
+            return self._show_offers(visitor)
         if current is None:
             return {}
-        if not visitor.is_owner:
-            names = {self.backend: current.plugin.id, self.model: short_name(current.id)}
-            return {box: gr.update(choices=[n], value=n, interactive=False) for box, n in names.items()}
         backends = self._models.backends(visitor)
         labels = [(f"{p.manifest.name if p.manifest else p.id}{_condition(p)}", p.id) for p, _ in backends]
         entries = next((entries for plugin, entries in backends if plugin.id == current.plugin.id), [])
@@ -40,8 +39,18 @@ class ModelPicker:
             self.model: gr.update(choices=_choices(entries), value=current.name),
         }
 
+    def _show_offers(self, guest: Visitor) -> Updates:
+        """In one list, whatever their backends."""
+        offers = self._models.listed(guest)
+        choices = [(short_name(id), id) for id in offers]
+        return {
+            self.backend: gr.update(choices=[], value=None, visible=False),
+            self.model: gr.update(choices=choices, value=offers[0] if offers else None, interactive=len(offers) > 1),
+        }
+
     def pick_backend(self, visitor: Visitor, backend: str, _: str) -> Updates:
         """Loads nothing unless there is only one model, since a load may be a large download."""
+        visitor.require_owner("choose a backend")
         if self._models.current and self._models.current.plugin.id == backend:
             return self.show(visitor)
         for plugin, entries in self._models.backends(visitor):
@@ -54,7 +63,9 @@ class ModelPicker:
         raise UserError(f"The backend {backend!r} is no longer there.")
 
     def pick_model(self, visitor: Visitor, backend: str, name: str) -> Updates:
-        if name:
+        if not visitor.is_owner:
+            self._models.select(visitor, self._models.choose(visitor, name).id)
+        elif name:
             self._models.load(visitor, self._models.as_loaded(visitor, f"{backend}:{name}"), remember=True)
         return {}
 

@@ -25,17 +25,18 @@ def model_routes(service: Service) -> APIRouter:
     @router.get("/model")
     async def model(request: Request) -> dict[str, Any]:
         visitor = request.state.visitor
-        status = models.status(visitor)
+        status, limits = models.status(visitor), service.sharing.settings.limits
         return {
             "id": status.model,
             "state": status.state,
             "name": short_name(status.model or ""),
-            "current": short_name(models.current.id if models.current else ""),
+            "current": short_name(models.current.id if models.current and visitor.is_owner else ""),
             "message": status.message,
             "fraction": status.fraction,
             "context": status.context_length,
             "guidance": status.supports is None or "guidance" in status.supports,
             "owner": visitor.is_owner,
+            "scales": None if visitor.is_owner else [limits.lowest_scale, limits.highest_scale],
             # When it changes, the pickers are filled again.
             "choices": hash(frozenset([*models.listed(visitor), *backend_ids(visitor)])),
         }

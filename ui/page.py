@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crossfade.chat.service import Service
 
+from .api_events import ApiEvents
 from .archive_routes import archive_routes
 from .chat_events import ChatEvents
 from .layout import Layout
@@ -19,6 +20,7 @@ from .model_routes import model_routes
 from .persona_events import PersonaEvents
 from .persona_routes import persona_routes
 from .routes import page_routes
+from .sharing_routes import sharing_routes
 from .theme import head, theme
 from .widgets import STATIC
 
@@ -31,10 +33,11 @@ _GRADIO_ROUTES = ("/gradio_api/run/", "/gradio_api/app_id", "/gradio_api/startup
 def mount_page(app: FastAPI, service: Service) -> None:
     with gr.Blocks(title="Crossfade", analytics_enabled=False, fill_width=True) as blocks:
         page = Layout(service)
-        for events in (ChatEvents, PersonaEvents, ModelEvents):
+        for events in (ChatEvents, PersonaEvents, ModelEvents, ApiEvents):
             events(service, page).connect()
-    for routes in (page_routes, persona_routes, model_routes, archive_routes):
+    for routes in (page_routes, persona_routes, model_routes, archive_routes, sharing_routes):
         app.include_router(routes(service))
+    app.state.service = service
     # Windows' registry may call scripts text/plain, which browsers refuse as modules.
     mimetypes.add_type("text/javascript", ".js")
     app.mount("/ui/static", StaticFiles(directory=STATIC))
@@ -60,7 +63,7 @@ class _Confinement:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope.get("path", "")
+        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
         if path.startswith("/gradio_api/") and not path.startswith(_GRADIO_ROUTES):
             return await PlainTextResponse("Not found", 404)(scope, receive, send)
 

@@ -20,7 +20,7 @@ export function mount({ element, watch, trigger }) {
     const status = (await getJson("model")) ?? AWAY;
     const { state, name, message, fraction, context } = status;
     const ready = context ? `Ready · ${context.toLocaleString("en")}-token context` : "Ready";
-    const text = { ready, idle: "Loads with your next message", loading: `${name} · ${message}` }[state] ?? message;
+    const text = { ready, none: "No model is on offer just now.", idle: "Loads with your next message", loading: `${name} · ${message}` }[state] ?? message;
     if (words.textContent !== text) words.textContent = text;
     root.dataset.state = state;
     id = status.id;
@@ -29,7 +29,7 @@ export function mount({ element, watch, trigger }) {
     if (fraction == null) bar.removeAttribute("value");
     else bar.value = fraction;
 
-    const news = `${id} ${state} ${context} ${status.choices}`;
+    const news = `${id} ${state} ${context} ${status.choices} ${status.scales}`;
     if (state !== "away" && known !== news) {
       known = news;
       publish("model", status);

@@ -41,11 +41,15 @@ class Exchange:
         self.events: asyncio.Queue[Line | Exception] = asyncio.Queue()
         self.asked_at = time.monotonic()
         self.cancelled = False
+        #: Called when the worker has finished with it, which may be long before its events are read.
+        self.ended: Callable[[], None] = lambda: None
+        #: Raised in place of any error, for a reader who must not see a plugin's words.
+        self.mask: Exception | None = None
 
     async def next(self) -> Line:
         event = await self.events.get()
         if isinstance(event, Exception):
-            raise event
+            raise self.mask or event
         return event
 
 
@@ -63,6 +67,8 @@ class Worker:
         self.state: Literal["loading", "ready", "ended"] = "loading"
         self.progress: tuple[str, float | None] = ("Starting", None)
         self.context_length: int | None = None
+        #: How many branches it runs at once.
+        self.capacity = 1
         #: Known once it has loaded.
         self.supports: frozenset[str] | None = None
         #: Why it ended.
@@ -181,6 +187,7 @@ class Worker:
             self.offered += map(str, event["ids"])
         elif kind == "ready":
             self.context_length, self.supports = event["context_length"], frozenset(event["supports"])
+            self.capacity = event.get("capacity", 1)
             self.state = "ready"
             self._settle()
         elif "id" not in event:
@@ -190,7 +197,7 @@ class Worker:
             if kind == "error":
                 exchange.events.put_nowait(self._reported(event, "failed"))
             if kind in ("done", "error"):
-                del self._exchanges[event["id"]]
+                self._exchanges.pop(event["id"]).ended()
 
     def _settle(self) -> None:
         if not self._settled.is_set():
@@ -202,7 +209,9 @@ class Worker:
             self.state, self.error = "ended", error
             self._settle()
             while self._exchanges:
-                self._exchanges.popitem()[1].events.put_nowait(error)
+                _, exchange = self._exchanges.popitem()
+                exchange.events.put_nowait(error)
+                exchange.ended()
 
     def _reported(self, event: Line, verb: str) -> Exception:
         if event["code"]:

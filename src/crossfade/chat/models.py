@@ -1,7 +1,6 @@
-"""Choosing, loading and generating with models, within a visitor's rights."""
+"""Choosing and loading models, within a visitor's rights."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,10 +11,12 @@ from crossfade.backends.manifest import ModelEntry
 from crossfade.backends.plugin import Plugin
 from crossfade.backends.pool import Pool
 from crossfade.backends.remembered import Remembered
-from crossfade.backends.worker import Worker, WorkerError
-from crossfade.chat.generation import Generation
+from crossfade.backends.worker import Worker
+from crossfade.chat.dispatch import Dispatcher, explain
 from crossfade.chat.orders import Order
-from crossfade.chat.visitors import Visitor
+from crossfade.chat.sharing.offers import Offer, Offers
+from crossfade.chat.sharing.state import Sharing
+from crossfade.chat.visitors import OWNER, Visitor
 from crossfade.sdk import Message, Request, UserError
 
 
@@ -33,9 +34,12 @@ class ModelStatus:
 
 
 class Models:
-    def __init__(self, catalog: Catalog, logs: Path) -> None:
+    def __init__(self, catalog: Catalog, logs: Path, sharing: Callable[[], Sharing]) -> None:
         self._catalog = catalog
         self._pool = Pool(logs, self._settled)
+        self._offers = Offers(self._pool, lambda: sharing().settings.limits)
+        dispatcher = Dispatcher(self._pool, sharing, self._make_latest)
+        self.generate, self.queue = dispatcher.generate, dispatcher.queue
         #: The model that was chosen last. Unlike `current`, it may have failed to load.
         self.latest: Model | None = None
         self._fallback: Model | None = None
@@ -47,8 +51,9 @@ class Models:
 
     def listed(self, visitor: Visitor) -> list[str]:
         """The IDs that the visitor may name, the current model first."""
-        at_hand = [model.id for model in self._at_hand()]
-        return list(dict.fromkeys([*at_hand, *(self._catalog.listed() if visitor.is_owner else ())]))
+        if not visitor.is_owner:
+            return [offer.id for offer in self._offers.to(visitor, self.current)]
+        return list(dict.fromkeys([*(model.id for model in self._at_hand()), *self._catalog.listed()]))
 
     @property
     def current(self) -> Model | None:
@@ -72,6 +77,8 @@ class Models:
 
     def choose(self, visitor: Visitor, id: str | None) -> Model:
         """A loaded model, or a listed one: a request alone never starts the download of just anything."""
+        if not visitor.is_owner:
+            return self._offers.find(visitor, self.current, id)
         for model in self._at_hand():
             if not id or id in (model.id, model.name):
                 return model
@@ -85,13 +92,15 @@ class Models:
 
     def select(self, visitor: Visitor, id: str) -> bool:
         """Makes a model that has worked before the current one, without loading it. False if it can't be."""
-        if not visitor.is_owner or not (
-            self._pool.worker_of(id) or id in self._catalog.remembered.read().options
-        ):
-            return False
         try:
-            self._make_latest(self.choose(visitor, id))
+            model = self.choose(visitor, id)
         except UserError:
+            return False
+        if isinstance(model, Offer):
+            self._offers.pick(model)
+        elif self._pool.worker_of(id) or id in self._catalog.remembered.read().options:
+            self._make_latest(model)
+        else:
             return False
         return True
 
@@ -130,14 +139,16 @@ class Models:
         visitor.require_owner("see what is loaded")
         return self._pool.tried
 
-    def is_loaded(self, model: Model) -> bool:
-        return any(worker.model.id == model.id for worker in self._pool.loaded)
-
     def status(self, visitor: Visitor, model: str | None = None) -> ModelStatus:
         """Of the model with this ID, or of the one that was chosen last."""
-        if not (model := model or (self.latest and self.latest.id) or None):
+        if visitor.is_owner:
+            real = model = model or (self.latest.id if self.latest else None)
+        else:
+            offers = (o for o in self._offers.to(visitor, self.current) if model in (None, o.id))
+            real, model = next(((offer.real.id, offer.id) for offer in offers), (None, None))
+        if not real:
             return ModelStatus("none")
-        if not (worker := self._pool.worker_of(model)):
+        if not (worker := self._pool.worker_of(real)):
             return ModelStatus("idle", model)
         if worker.error:
             return ModelStatus("failed", model, explain(worker.error, visitor, loading=True))
@@ -146,39 +157,18 @@ class Models:
             return ModelStatus("loading", model, message if visitor.is_owner else "Loading", fraction)
         return ModelStatus("ready", model, context_length=worker.context_length, supports=worker.supports)
 
-    @asynccontextmanager
-    async def generate(
-        self, model: Model, history: Sequence[Message], order: Order, choice: int = 0
-    ) -> AsyncIterator[Generation]:
-        """Entered once the model is loaded and has accepted the prompt. Leaving cancels what is left."""
-        for last_try in (False, True):
-            with self._pool.hold(model) as worker:
-                was_ready = worker.state == "ready"
-                if not was_ready:
-                    self._make_latest(model)
-                recipe, notices = order.recipe(model.id, await worker.ready())
-                async with worker.exchange("generate", recipe.request(history, choice)) as exchange:
-                    generation = Generation(exchange, recipe, notices)
-                    try:
-                        await generation.started()
-                    except WorkerError:
-                        # It may have died just before this request came, which is then not to blame.
-                        if was_ready and worker.state == "ended" and not last_try:
-                            continue
-                        raise
-                    yield generation
-                    return
-
-    async def preview(self, history: Sequence[Message], order: Order) -> list[str]:
+    async def preview(self, history: Sequence[Message], order: Order, visitor: Visitor = OWNER) -> list[str]:
         """Each voice's prompt as the model gets it. Empty if no loaded model builds its prompts here."""
-        return list((await self._ask("preview", order.recipe("")[0].request(history))).get("prompts", ()))
+        return list((await self._ask(visitor, "preview", order.recipe("")[0].request(history))).get("prompts", ()))
 
-    async def count_tokens(self, text: str) -> int | None:
+    async def count_tokens(self, text: str, visitor: Visitor = OWNER) -> int | None:
         """By the current model's tokenizer. None while it loads, or if it has none."""
-        return (await self._ask("count", Request(history=(Message("user", text),)))).get("tokens")
+        return (await self._ask(visitor, "count", Request(history=(Message("user", text),)))).get("tokens")
 
-    async def _ask(self, op: str, request: Request) -> dict[str, Any]:
-        worker = self.current and self._pool.worker_of(self.current.id)
+    async def _ask(self, visitor: Visitor, op: str, request: Request) -> dict[str, Any]:
+        offered = (offer.real for offer in self._offers.to(visitor, self.current)) if not visitor.is_owner else None
+        model = self.current if offered is None else next(offered, None)
+        worker = model and self._pool.worker_of(model.id)
         if worker is None or worker.state != "ready":
             return {}
         async with worker.exchange(op, request) as exchange:
@@ -214,12 +204,3 @@ class Models:
 
         self._catalog.remembered.update(note)
         self._to_remember.discard(worker)
-
-
-def explain(error: Exception, visitor: Visitor, *, loading: bool = False) -> str:
-    """A plugin's own words, and any about a load, may hold paths, which are for the owner alone."""
-    if isinstance(error, UserError) and (visitor.is_owner or not loading):
-        return str(error)
-    if not visitor.is_owner:
-        return "The model is not working. The owner of this app can see why."
-    return f"{error} (Log: {error.log})" if isinstance(error, WorkerError) else str(error)

@@ -1,5 +1,6 @@
 """Puts the parts together over one home folder."""
 
+import asyncio
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +14,10 @@ from crossfade.chat.inventory import Inventory
 from crossfade.chat.models import Models
 from crossfade.chat.persona_library import PersonaLibrary
 from crossfade.chat.personas import Personas
+from crossfade.chat.sharing.state import Sharing
 from crossfade.chat.store import Store
-from crossfade.chat.visitors import Visitor
+from crossfade.chat.visitors import OWNER, Visitor
+from crossfade.sdk import UserError
 
 
 class Service:
@@ -23,7 +26,7 @@ class Service:
     def __init__(self, home: Path, plugin_folders: Sequence[Path] = ()) -> None:
         self.home = home
         catalog = Catalog([BUNDLED / "plugins", home / "plugins", *plugin_folders], home)
-        self.models = Models(catalog, home / "logs")
+        self.models = Models(catalog, home / "logs", lambda: self.sharing)
         self.installs = Installs(catalog, home / "logs")
         self.inventory = Inventory(catalog, home / "logs")
         self.persona_library = PersonaLibrary(BUNDLED / "personalities", home)
@@ -31,11 +34,29 @@ class Service:
     @cached_property
     def chats(self) -> Chats:
         """Opens the database, which commands that store nothing never need."""
-        return Chats(Store(self.home / "crossfade.db"), self.models)
+        return Chats(Store(self.home / "crossfade.db"), self.models, self.sharing.guests.make_room)
 
     @cached_property
     def archive(self) -> Archive:
         return Archive(self.home / "crossfade.db")
+
+    @cached_property
+    def sharing(self) -> Sharing:
+        sharing = Sharing(self.home / "crossfade.db", self.persona_library.root)
+        self.models.queue.expects_others = lambda: sharing.is_on
+        return sharing
+
+    async def erase(self, guest: Visitor, *, bar: bool = False) -> None:
+        """All that a guest has stored."""
+        if not guest.id.startswith("guest:"):
+            raise UserError("There is no such guest.", code="not_found")
+        await self.chats.stop_all(guest)
+        self.sharing.guests.forget(guest, bar=bar)
+        await asyncio.to_thread(self.persona_library.erase, guest)
+
+    async def remove_guest(self, visitor: Visitor, guest: Visitor) -> None:
+        visitor.require_owner("remove a guest")
+        await self.erase(guest, bar=True)
 
     def personas(self, visitor: Visitor) -> Personas:
         return self.persona_library.personas(visitor)
@@ -44,6 +65,8 @@ class Service:
         """Saves the replies under way as far as they got, and unloads the models."""
         if "chats" in vars(self):
             await self.chats.cut_off_all()
+        if "sharing" in vars(self):
+            await self.sharing.link.close(OWNER)
         await self.installs.close()
         await self.models.close()
 
@@ -54,3 +77,5 @@ class Service:
         await self.end_replies()
         if "chats" in vars(self):
             self.chats.close()
+        if "sharing" in vars(self):
+            self.sharing.close()

@@ -3,8 +3,10 @@
 import argparse
 import asyncio
 import io
+import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import metadata
 from typing import NoReturn
 
@@ -39,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    except asyncio.CancelledError:
+        return 143
     except BrokenPipeError:
         sys.stdout = io.StringIO()  # Or Python would flush into the closed pipe as it exits.
         return 141
@@ -61,5 +65,12 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 
 async def _run(args: argparse.Namespace) -> None:
+    # As for Ctrl+C, so that what a command has started is ended with it. Windows has no such handlers.
+    task = asyncio.current_task()
+    assert task
+    with suppress(NotImplementedError, AttributeError):
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     async with open_service(args) as service:
         await args.run(args, service)

@@ -1,22 +1,27 @@
 import argparse
 import asyncio
+import sys
 import threading
 import webbrowser
 
 from crossfade.backends.worker import Worker, WorkerError
-from crossfade.chat.models import explain
+from crossfade.chat.dispatch import explain
 from crossfade.chat.service import Service
+from crossfade.chat.sharing.link import Link
 from crossfade.chat.visitors import OWNER
 from crossfade.cli.arguments import Commands, add_model, chosen_model
 from crossfade.cli.progress import note, show_load
 from crossfade.sdk import UserError
-from crossfade.web.sockets import DEFAULT_PORT, listen, url_of
+from crossfade.web.sockets import DEFAULT_PORT, listen, network_urls, parse_public_url, url_of
 
 
 def register(commands: Commands) -> None:
     parser = commands.add_parser("serve", help="open the page and the HTTP API (the default)")
-    parser.add_argument("--host", default="127.0.0.1", metavar="H", help="a loopback address")
+    parser.add_argument("--host", default="127.0.0.1", metavar="H", help="0.0.0.0 serves your network too")
     parser.add_argument("--port", type=int, metavar="N", help=f"default: the first free from {DEFAULT_PORT}")
+    parser.add_argument("--share", action="store_true", help="open a public Gradio link for guests")
+    parser.add_argument("--public-url", metavar="URL", help="the app's address behind a reverse proxy")
+    parser.add_argument("--api-key", metavar="KEY", help="an owner's key, which the HTTP API then needs")
     parser.add_argument("--no-browser", action="store_true", help="don't open the page")
     add_model(parser)
     parser.set_defaults(run=run)
@@ -24,28 +29,48 @@ def register(commands: Commands) -> None:
 
 async def run(args: argparse.Namespace, service: Service) -> None:
     model = chosen_model(args, service)
-    with listen(args.host, args.port) as socket:
-        service.chats.recent(OWNER, 1)  # A database that won't open stops the start, not the first message.
-        problems = (plugin.problem for plugin, _ in service.models.backends(OWNER) if not plugin.manifest)
-        for problem in filter(None, (*problems, *service.personas(OWNER).problems)):
+    public = None if args.public_url is None else parse_public_url(args.public_url)
+    if args.api_key is not None and not (args.api_key.isascii() and args.api_key.split() == [args.api_key]):
+        raise UserError("--api-key must be ASCII, with no spaces, and not empty.")
+    # The tunnel connects from this machine, so only a port of its own tells its requests apart.
+    with listen(args.host, args.port) as socket, listen("127.0.0.1", 0) as tunnel_socket:
+        sharing = service.sharing  # A database that won't open stops the start, not the first message.
+        sharing.link.port, sharing.keys.given = tunnel_socket.getsockname()[1], args.api_key
+        sharing.addresses = [*([f"{public.geturl()}/"] if public else []), *network_urls(socket)]
+        broken = (plugin.problem for plugin, _ in service.models.backends(OWNER) if not plugin.manifest)
+        for problem in filter(None, (*broken, *service.personas(OWNER).problems)):
             note(f"Skipped {problem}")
-        worker = service.models.load(OWNER, model, remember=True)
+        reports = [asyncio.create_task(_report_load(service.models.load(OWNER, model, remember=True)))]
 
         # In a thread, so that the worker starts meanwhile. Gradio takes seconds to import.
         await asyncio.to_thread(__import__, "crossfade.ui")
         from crossfade.ui import mount_page
         from crossfade.web.app import create_app, run_server
+        from crossfade.web.entrances import Entrances
 
-        app = create_app(service, mount_page)
-        url = url_of(socket)
-        note(f"Crossfade is at {url}  (Ctrl+C quits)")
+        app = create_app(service, mount_page, Entrances(sharing.link, args.host, public))
+        if args.share:
+            sharing.link.open(OWNER)
+            reports.append(asyncio.create_task(_report_link(sharing.link)))
+        url = _announce(service, url_of(socket), public and public.geturl())
         if not args.no_browser:
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-        reporting = asyncio.create_task(_report_load(worker))
         try:
-            await run_server(app, socket, service)
+            await run_server(app, [socket, tunnel_socket], service)
         finally:
-            reporting.cancel()
+            for report in reports:
+                report.cancel()
+
+
+def _announce(service: Service, local: str, public: str | None) -> str:
+    """Gives the address at which the owner gets in."""
+    sharing, token = service.sharing, f"/?owner={service.sharing.passes.owner_token}"
+    lines = [f"Crossfade is at {local}  (Ctrl+C quits)"]
+    if sharing.is_on:
+        lines += [f"The owner's link, to keep to yourself: {base}{token}" for base in (local, public) if base]
+        lines += [f"For guests: {address}" for address in sharing.addresses]
+    note("\n".join(lines))
+    return local + token if sharing.is_on else local
 
 
 async def _report_load(worker: Worker) -> None:
@@ -55,3 +80,15 @@ async def _report_load(worker: Worker) -> None:
         note(explain(error, OWNER))
     else:
         note(f"{worker.model.id} is ready.")
+
+
+async def _report_link(link: Link) -> None:
+    import segno
+
+    try:
+        url = await link.opened()
+    except UserError as error:
+        return note(str(error))
+    if sys.stderr.isatty():
+        segno.make(url, micro=False).terminal(sys.stderr, compact=True)
+    return note(f"For guests, for up to a week: {url}")

@@ -2,68 +2,126 @@
 
 import re
 import secrets
-from typing import Any
-from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers, MutableHeaders
-from starlette.requests import HTTPConnection
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from crossfade.chat.sharing.passes import same
+from crossfade.chat.sharing.state import Sharing
 from crossfade.chat.visitors import OWNER, Visitor
 from crossfade.sdk import UserError
+from crossfade.web.entrances import Entrance, Entrances
 from crossfade.web.errors import error_response
-from crossfade.web.sockets import is_loopback
+from crossfade.web.gate import ask_password, notice_page
 
-_COOKIE = "crossfade_guest"
 _COOKIE_SECONDS = 400 * 24 * 3600  # The longest that browsers allow.
-_FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "via")
 
 
 class Identity:
-    """Sets `request.state.visitor`: the owner for a local request, and a guest for a forwarded one."""
+    """Sets `request.state.visitor`.
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    For a guest's browser it also sets `state.secret`, their cookie. A route that replaces it changes the cookie.
+    """
+
+    def __init__(self, app: ASGIApp, sharing: Sharing, entrances: Entrances) -> None:
+        self._app, self._sharing, self._entrances = app, sharing, entrances
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
+        if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        connection = HTTPConnection(scope)
-        if refusal := _refusal(connection.headers):
-            return await error_response(UserError(refusal, code="forbidden"))(scope, receive, send)
+        scope.setdefault("state", {})
+        try:
+            entrance = self._entrances.of(scope)
+        except UserError as error:
+            return await error_response(error)(scope, receive, send)
+        request = Request(entrance.adapted(scope), receive)
+        request.state.base = entrance.base.geturl()
+        jar = _Jar(request, entrance, self._sharing.passes.tag)
+        try:
+            instead = await self._identify(request, entrance, jar)
+        except UserError as error:
+            is_page = request.method == "GET" and _route(request) == "/"
+            instead = notice_page(error) if is_page else error_response(error, request.scope)
 
-        state: dict[str, Any] = scope.setdefault("state", {})
-        if not any(name in connection.headers for name in _FORWARDING):
-            state["visitor"] = OWNER
-            return await self._app(scope, receive, send)
+        async def send_with_cookies(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                if secret := getattr(request.state, "secret", None):
+                    jar.set("guest", secret)
+                headers = MutableHeaders(scope=message)
+                for cookie in jar.changed:
+                    headers.append("set-cookie", cookie)
+                headers["referrer-policy"] = "same-origin"  # A link in a reply must not tell its site of ours.
+            await send(message)
 
-        token = connection.cookies.get(_COOKIE, "")
-        if not re.fullmatch("[0-9a-f]{32}", token):
-            token = secrets.token_hex(16)
-            send = _setting_cookie(send, token)
-        state["visitor"] = Visitor.guest(token)
-        return await self._app(scope, receive, send)
+        return await (instead or self._app)(request.scope, receive, send_with_cookies)
+
+    async def _identify(self, request: Request, entrance: Entrance, jar: "_Jar") -> Response | None:
+        """Gives a response if the request goes no further."""
+        sharing, route = self._sharing, _route(request)
+        is_local = not (sharing.is_on or entrance.forwarded)
+        home = f"{entrance.base.path}/"
+        if route == "/health":
+            return None
+        if route == "":
+            return RedirectResponse(home + (request.url.query and f"?{request.url.query}"), 303)
+        if route.startswith("/v1/") or route == "/generate" or (route == "/" and request.method == "POST"):
+            request.state.visitor = self._by_key(request, is_local)
+            return None
+
+        if route == "/" and (token := request.query_params.get("owner")) is not None:
+            if same(token, sharing.passes.owner_token):
+                jar.set("owner", sharing.passes.owner_cookie)
+            elif not (is_local or same(jar.get("owner"), sharing.passes.owner_cookie)):
+                raise UserError("This owner's link is out of date. Crossfade prints one each time it starts.")
+            return RedirectResponse(home, 303)
+        has_cookie = same(jar.get("owner"), sharing.passes.owner_cookie)
+        if is_local or (sharing.is_on and has_cookie):
+            jar.set("owner", sharing.passes.owner_cookie)
+            request.state.visitor = OWNER
+            return None
+
+        known = re.fullmatch("[0-9a-f]{32}", jar.get("guest"))
+        request.state.secret = known[0] if known else secrets.token_hex(16)
+        guest = request.state.visitor = Visitor.guest(request.state.secret)
+        if sharing.guests.is_removed(guest):
+            raise UserError("The owner of this app has removed you.", code="forbidden")
+        if sharing.passes.has_password and not same(jar.get("pass"), sharing.passes.guest_pass):
+            return await ask_password(request, route, sharing.passes, lambda value: jar.set("pass", value))
+        if known:
+            sharing.guests.saw(guest)
+        return None
+
+    def _by_key(self, request: Request, is_local: bool) -> Visitor:
+        """A cookie is no use here. Where no key is needed, an unknown one passes, as clients insist on sending one."""
+        sharing = self._sharing
+        scheme, _, key = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and (visitor := sharing.keys.visitor_for(key.strip())):
+            if not visitor.is_owner:
+                sharing.guests.saw(visitor)
+            return visitor
+        if is_local and not sharing.needs_key:
+            return OWNER
+        problem = "The key is not valid" if key else "This needs a key, sent as `Authorization: Bearer KEY`"
+        raise UserError(f"{problem}. The owner makes keys on the API page.", code="invalid_api_key")
 
 
-def _refusal(headers: Headers) -> str | None:
-    """Any web page can make a browser call this port, directly or under a name that points here."""
-    host = headers.get("host", "")
-    try:
-        name = urlsplit(f"//{host}").hostname or ""
-    except ValueError:
-        name = ""
-    if not is_loopback(name):
-        return "Crossfade answers only under a local address, such as 127.0.0.1 or localhost."
-    if "origin" in headers and headers["origin"].partition("://")[2] != host:
-        return "Crossfade does not answer requests from other web pages."
-    return None
+class _Jar:
+    def __init__(self, request: Request, entrance: Entrance, tag: str) -> None:
+        self._cookies, self._tag = request.cookies, tag
+        secure = "; Secure" if entrance.base.scheme == "https" else ""
+        path = entrance.base.path or "/"
+        self._attributes = f"Max-Age={_COOKIE_SECONDS}; Path={path}; HttpOnly; SameSite=Lax{secure}"
+        self.changed: list[str] = []
+
+    def get(self, name: str) -> str:
+        return self._cookies.get(f"crossfade_{name}_{self._tag}", "")
+
+    def set(self, name: str, value: str) -> None:
+        if value != self.get(name):
+            self.changed.append(f"crossfade_{name}_{self._tag}={value}; {self._attributes}")
 
 
-def _setting_cookie(send: Send, token: str) -> Send:
-    async def send_with_cookie(message: Message) -> None:
-        if message["type"] == "http.response.start":
-            cookie = f"{_COOKIE}={token}; Max-Age={_COOKIE_SECONDS}; Path=/; HttpOnly; SameSite=Lax"
-            MutableHeaders(scope=message).append("set-cookie", cookie)
-        await send(message)
-
-    return send_with_cookie
+def _route(request: Request) -> str:
+    return str(request.scope["path"].removeprefix(request.scope["root_path"]))

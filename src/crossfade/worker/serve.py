@@ -12,6 +12,9 @@ from crossfade.worker.runner import Runner, describe_error
 from crossfade.worker.template import read_override
 from crossfade.worker.threads import ThreadEngine
 
+#: An engine has its own queue. Past this many branches, requests wait in ours, where visitors take turns.
+_ENGINE_ROWS = 128
+
 
 def serve(channel: Channel) -> None:
     [load] = channel.receive(wait=True)
@@ -48,7 +51,7 @@ def _load(command: Line, channel: Channel) -> tuple[Runner, bool]:
         if template:
             raise UserError("This backend builds its own prompts, so chat_template has no effect on it.")
         channel.send(
-            "ready", context_length=None, supports=[*ALWAYS_SUPPORTED, *command["supports"], *model.supports]
+            "ready", context_length=None, capacity=model.concurrency, supports=[*ALWAYS_SUPPORTED, *command["supports"], *model.supports]
         )
         return Runner(ThreadEngine(model), None, channel.send), True
 
@@ -60,5 +63,6 @@ def _load(command: Line, channel: Channel) -> tuple[Runner, bool]:
     prompter = Prompter(engine.tokenizer, engine.context_length, template)
     runner = Runner(engine, prompter, channel.send)
     supports = ["guidance", *SAMPLING_SETTINGS, *runner.features]
-    channel.send("ready", context_length=engine.context_length, supports=supports)
+    capacity = model.slots if isinstance(model, LogitsModel) else _ENGINE_ROWS
+    channel.send("ready", context_length=engine.context_length, capacity=capacity, supports=supports)
     return runner, False

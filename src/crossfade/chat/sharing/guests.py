@@ -1,0 +1,121 @@
+"""Who the guests are, and how much each has taken."""
+
+import re
+import sqlite3
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from crossfade.chat.database import writing
+from crossfade.chat.sharing.rates import Rate
+from crossfade.chat.sharing.rules import Settings
+from crossfade.chat.visitors import Visitor
+from crossfade.sdk import UserError
+
+#: An open page asks for the model's status more often than this, unless its browser has put it to sleep.
+PRESENT_SECONDS = 90
+_MOST_SEEN = 1000
+#: What a row takes besides its text, so that empty messages are not free.
+_ROW_BYTES = 200
+
+
+@dataclass(frozen=True)
+class Guest:
+    id: str
+    present: bool
+    seen_at: float
+    stored_bytes: int
+
+
+class Guests:
+    def __init__(self, db: sqlite3.Connection, settings: Settings, folder_of: Callable[[Visitor], Path]) -> None:
+        self._db, self._settings, self._folder_of = db, settings, folder_of
+        self._removed = {row[0] for row in db.execute("SELECT id FROM guests WHERE removed")}
+        self._seen: OrderedDict[str, float] = OrderedDict()
+        self.requests = Rate("requests")
+
+    def saw(self, guest: Visitor) -> None:
+        self._seen[guest.id] = time.time()
+        self._seen.move_to_end(guest.id)
+        if len(self._seen) > _MOST_SEEN:
+            self._seen.popitem(last=False)
+
+    def is_removed(self, guest: Visitor) -> bool:
+        return guest.id in self._removed
+
+    def spend_request(self, visitor: Visitor) -> None:
+        if not visitor.is_owner:
+            limits = self._settings.limits
+            self.requests.spend(visitor, limits.requests_a_minute, limits.total_requests_a_minute)
+
+    def make_room(self, visitor: Visitor, size: int = 0) -> None:
+        """Call it before a visitor stores about `size` bytes more. It refuses if they have no room for them."""
+        if visitor.is_owner:
+            return
+        if self.is_removed(visitor):
+            raise UserError("The owner of this app has removed you.", code="forbidden")
+        limits, stored = self._settings.limits, self.stored_bytes(visitor)
+        query = "SELECT total(stored) FROM guests WHERE id != ?"
+        others = self._db.execute(query, (visitor.id,)).fetchone()[0]
+        if stored + size > limits.storage_mb * 1e6:
+            refusal = f"This would take you past your {limits.storage_mb:g} MB here. Delete some chats or personas."
+        elif others + stored + size > limits.total_storage_mb * 1e6:
+            refusal = "The room that the owner of this app has set aside for guests is full."
+        else:
+            return self._record(visitor, stored + size)
+        if stored:
+            self._record(visitor, stored)
+        raise UserError(refusal, code="too_large")
+
+    def stored_bytes(self, guest: Visitor) -> int:
+        """With deleted chats, while they can be brought back."""
+        columns = ("content", "attachments", "m.recipe", "stats", "token_ids", "m.extra")
+        size = " + ".join(f"coalesce(length(CAST({column} AS BLOB)), 0)" for column in columns)
+        in_chats = self._db.execute(
+            f"""SELECT (SELECT total({size} + ?2) FROM chats c JOIN messages m ON chat = c.id WHERE visitor = ?1)
+            + total(coalesce(length(extra), 0) + coalesce(length(recipe), 0) + ?2) FROM chats WHERE visitor = ?1""",
+            (guest.id, _ROW_BYTES),
+        ).fetchone()[0]
+        files = (path for path in self._folder_of(guest).rglob("*") if path.is_file())
+        return int(in_chats) + sum(path.stat().st_size + _ROW_BYTES for path in files)
+
+    def recover(self, code: str) -> str:
+        """The cookie that a recovery code stands for."""
+        secret = re.sub(r"[\W_]", "", code.lower())
+        guest = Visitor.guest(secret)
+        known = self._db.execute("SELECT 1 FROM guests WHERE id = ? AND NOT removed", (guest.id,)).fetchone()
+        if not known:
+            raise UserError("Nothing is stored here under that code. Check it for a slip.", param="code")
+        return secret
+
+    def all(self, visitor: Visitor) -> list[Guest]:
+        """Those who are here or have stored something, the latest first."""
+        visitor.require_owner("see the guests")
+        rows = self._db.execute("SELECT id, stored_at, stored FROM guests WHERE NOT removed")
+        known = {id: (at, stored) for id, at, stored in rows}
+        since, guests = time.time() - PRESENT_SECONDS, []
+        for id in known.keys() | {id for id, at in self._seen.items() if at > since}:
+            stored_at, stored = known.get(id, (0, 0))
+            seen_at = self._seen.get(id, 0)
+            guests.append(Guest(id, seen_at > since, max(seen_at, stored_at), stored))
+        return sorted(guests, key=lambda guest: (not guest.present, guest.present or -guest.seen_at, guest.id))
+
+    def forget(self, guest: Visitor, *, bar: bool) -> None:
+        """Erases their chats. A barred guest's cookie and code stop working."""
+        with writing(self._db):
+            self._db.execute("DELETE FROM chats WHERE visitor = ?", (guest.id,))
+            self._db.execute("DELETE FROM guests WHERE id = ?", (guest.id,))
+            if bar:
+                self._db.execute("INSERT INTO guests VALUES (?, 0, ?, 1)", (guest.id, time.time()))
+        self._seen.pop(guest.id, None)
+        self._removed |= {guest.id} if bar else set()
+
+    def _record(self, guest: Visitor, stored: int) -> None:
+        with writing(self._db):
+            self._db.execute("INSERT OR REPLACE INTO guests VALUES (?, ?, ?, 0)", (guest.id, stored, time.time()))
+
+
+def recovery_code(secret: str) -> str:
+    return "-".join(re.findall(".{4}", secret))
