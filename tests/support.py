@@ -100,5 +100,12 @@ class Server:
         assert "Traceback" not in self.output, self.output
 
     @property
+    def owners_link(self):
+        return re.search(r"http://127\S+\?owner=\S+", self.output)[0]
+
+    def become_owner(self):
+        assert self.http.get(self.owners_link).status_code == 303
+
+    @property
     def output(self):
         return self.log.read_text(encoding="utf-8")

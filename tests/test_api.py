@@ -223,11 +223,11 @@ def test_a_crash_is_a_502_or_an_error_event_and_the_next_request_works(client):
         {"host": "example.test"},
         {"origin": "http://example.test"},
         {"origin": "null"},
-        {"x-forwarded-for": "192.0.2.1"},
     ],
 )
 def test_only_a_local_caller_is_the_owner(server, headers):
     assert server.http.get("/v1/models", headers=headers).status_code == 403
+    assert server.http.get("/v1/models", headers={"x-forwarded-for": "192.0.2.1"}).status_code == 401
     assert server.http.get("/v1/models", headers={"origin": server.url}).status_code == 200
 
 

@@ -127,7 +127,7 @@ def test_hard_bodies_get_a_4xx_that_names_the_cause(server, route):
     assert post(body('"user": "' + "x" * 2**22 + '"'))[0] == 200
     assert (
         server.http.post(route, json=ROUTES[route], headers={"x-forwarded-for": "192.0.2.1"}).status_code
-        == 403
+        == 401
     )
 
 

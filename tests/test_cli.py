@@ -60,7 +60,7 @@ def test_lists_go_on_past_a_bad_file(tmp_path):
         (("ask", "x" * 300, "--model", "scripted:tiny"), "too long"),
         (("ask", " "), "empty"),
         (("sweep", "hi", "--persona", "Poet", "--scales=1,x"), "'1,x'"),
-        (("serve", *SCRIPTED, "--host", "0.0.0.0"), "this machine only"),
+        (("serve", *SCRIPTED, "--public-url", "example.org"), "an address like"),
         (("serve", *SCRIPTED, "--port", "99999"), "65535"),
         (("personas", "--plugins", "nowhere"), "no folder"),
         (("dance",), "invalid choice"),

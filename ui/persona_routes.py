@@ -70,8 +70,10 @@ def persona_routes(service: Service) -> APIRouter:
         gallery(request).delete(persona)
 
     @router.post("/copy")
-    def duplicate(request: Request, persona: str) -> dict[str, str]:
-        return {"name": gallery(request).duplicate(persona)}
+    async def duplicate(request: Request, persona: str) -> dict[str, str]:
+        service.sharing.guests.spend_request(request.state.visitor)
+        service.sharing.guests.make_room(request.state.visitor)
+        return {"name": await asyncio.to_thread(gallery(request).duplicate, persona)}
 
     @router.put("/user", status_code=204)
     async def set_user(request: Request) -> None:
@@ -96,7 +98,7 @@ def persona_routes(service: Service) -> APIRouter:
 
     @router.post("/import")
     async def import_file(request: Request) -> dict[str, Any]:
-        async with uploaded(request, MAX_FILE_BYTES) as (path, name):
+        async with uploaded(request, MAX_FILE_BYTES, kept=True) as (path, name):
             return asdict(await asyncio.to_thread(library.import_file, request.state.visitor, path, name))
 
     @router.get("/export")
@@ -112,7 +114,7 @@ def persona_routes(service: Service) -> APIRouter:
 
 
 async def _form(request: Request) -> dict[str, Any]:
-    async with uploaded(request, _MAX_FORM_BYTES) as (path, _):
+    async with uploaded(request, _MAX_FORM_BYTES, kept=True) as (path, _):
         return files.lowered(files.parse_json(files.decode_text(path.read_bytes(), "The form"), "The form"))
 
 

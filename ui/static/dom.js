@@ -69,7 +69,7 @@ export async function* jsonLines(response) {
   for (let chunk; !(chunk = await reader.read()).done; ) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
-    yield* lines.map((line) => JSON.parse(line));
+    yield* lines.filter(Boolean).map((line) => JSON.parse(line));
   }
 }
 

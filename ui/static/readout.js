@@ -4,7 +4,7 @@ import { canvas, getJson, h, subscribe } from "./dom.js";
 
 const percent = (share) => `${Math.round(share * 100)}%`;
 
-function describe({ a, b, promptA, promptB, scale }, guidance) {
+function describe({ a, b, promptA, promptB, scale }, guidance, scales) {
   const named = (name, prompt, letter) => (!prompt ? "no persona" : name === "No persona" ? `prompt ${letter}` : name);
   [a, b] = [named(a, promptA, "A"), named(b, promptB, "B")];
   if (a === b) [a, b] = [`${a} (A)`, `${b} (B)`];
@@ -15,6 +15,7 @@ function describe({ a, b, promptA, promptB, scale }, guidance) {
 
   if (!guidance) return `Plain chat as ${a}. This backend gives text only, so it can't mix personas.`;
   if (!Number.isFinite(scale)) return "The scale must be a number from −1 to 4.";
+  if (scales && (scale < scales[0] || scale > scales[1])) return `The owner keeps guidance between ${scales.join(" and ")}.`;
   if (promptA === promptB) return "Both prompts are the same, so the slider has no effect.";
   if (scale === 1) return `Plain chat as ${a}. Persona B has no effect at 1.`;
   if (scale === 0) return `Plain chat as ${b}. Persona A has no effect at 0.`;
@@ -31,6 +32,7 @@ export function mount({ element, props, watch }) {
   canvas(element).append(h("div", { class: "line" }, line, toggle), empty);
 
   let guidance = true;
+  let scales = null;
 
   function click() {
     toggle.setAttribute("aria-expanded", document.body.classList.toggle("prompts-open"));
@@ -39,7 +41,7 @@ export function mount({ element, props, watch }) {
   function draw() {
     const mix = props.value;
     if (!mix) return;
-    line.textContent = describe(mix, guidance);
+    line.textContent = describe(mix, guidance, scales);
     empty.hidden = !prompt.textContent || Boolean(mix.promptA && mix.promptB);
     const slider = document.querySelector("#fader input[type=range]");
     slider.setAttribute("aria-label", "Guidance");
@@ -48,6 +50,7 @@ export function mount({ element, props, watch }) {
 
   subscribe("model", async (status) => {
     if (status.state === "ready") guidance = status.guidance;
+    scales = status.scales;
     prompt.textContent = (await getJson("empty-prompt"))?.[0] ?? "";
     draw();
   });

@@ -1,6 +1,7 @@
 """The personas that each visitor has: the bundled ones, those that the owner shares, and their own."""
 
 import hashlib
+import shutil
 import threading
 from collections import ChainMap
 from collections.abc import Iterator
@@ -42,14 +43,25 @@ class PersonaLibrary:
         return [own.native, own.foreign, offered, bundled.native, bundled.foreign]
 
     def folder(self, visitor: Visitor) -> Path:
-        return self._root(visitor) / "personalities"
+        return self.root(visitor) / "personalities"
+
+    def root(self, visitor: Visitor) -> Path:
+        if visitor.is_owner:
+            return self._home
+        return self._home / "guests" / hashlib.sha256(visitor.id.encode()).hexdigest()[:32]
+
+    def erase(self, guest: Visitor) -> None:
+        assert not guest.is_owner
+        with self._writers.setdefault(guest, threading.Lock()), suppress(FileNotFoundError):
+            self._folders.pop(guest, None)
+            shutil.rmtree(self.root(guest))
 
     def set_user(self, visitor: Visitor, name: str) -> None:
         """What `{{user}}` stands for. An empty name brings back the default."""
         name = one_line(tidy(name))
         if len(name) > MAX_NAME:
             raise UserError(f"Your name can have up to {MAX_NAME} characters.")
-        write_file(self._root(visitor) / "name.txt", name.encode())
+        write_file(self.root(visitor) / "name.txt", name.encode())
 
     def import_file(self, visitor: Visitor, path: Path, name: str) -> PersonaImport:
         """`name` is the name that the user knows the file by."""
@@ -82,12 +94,7 @@ class PersonaLibrary:
             self._folders.setdefault(visitor, PersonaFolder(self.folder(visitor)))
         return self._folders[visitor].contents()
 
-    def _root(self, visitor: Visitor) -> Path:
-        if visitor.is_owner:
-            return self._home
-        return self._home / "guests" / hashlib.sha256(visitor.id.encode()).hexdigest()[:32]
-
     def _user(self, visitor: Visitor) -> str:
         with suppress(OSError, UnicodeError):
-            return read_text(self._root(visitor) / "name.txt").strip() or DEFAULT_USER
+            return read_text(self.root(visitor) / "name.txt").strip() or DEFAULT_USER
         return DEFAULT_USER

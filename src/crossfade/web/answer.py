@@ -18,6 +18,7 @@ from crossfade.chat.models import Models
 from crossfade.sdk import UserError
 from crossfade.web.call import Call, Prompt
 from crossfade.web.errors import describe, error_response
+from crossfade.web.event_stream import EventStream
 
 Json = dict[str, Any]
 
@@ -74,6 +75,9 @@ class Answer(Response, ABC):
             work.result()
 
     async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
+        stream = EventStream(send)
+        # A proxy gives up on an answer that does not begin, as during a load or in the queue.
+        waiting = asyncio.create_task(stream.begin_soon()) if self.call.stream else None
         try:
             async with AsyncExitStack() as stack:
                 choices: list[Choice] = []
@@ -87,39 +91,31 @@ class Answer(Response, ABC):
                     {"crossfade-notices": notices.encode("ascii", "replace").decode()} if notices else {}
                 )
                 if self.call.stream:
-                    return await self._stream(choices, headers, scope, send)
+                    await stream.begin(headers)
+                    return await self._relay(choices, stream, scope)
                 response = JSONResponse(await self.whole(choices), headers=headers)
         except (UserError, WorkerError) as error:
+            if stream.begun:
+                return await stream.end(describe(error, scope)[1])
             response = error_response(error, scope)
+        finally:
+            if waiting:
+                waiting.cancel()
         return await response(scope, receive, send)
 
-    async def _stream(self, choices: Sequence[Choice], headers: Json, scope: Scope, send: Send) -> None:
-        async def emit(data: Json | str) -> None:
-            # In ASCII, since some clients end a line at U+2028.
-            line = f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
-            await send({"type": "http.response.body", "body": line.encode(), "more_body": True})
-
+    async def _relay(self, choices: Sequence[Choice], stream: EventStream, scope: Scope) -> None:
         async def relay(choice: Choice) -> None:
             async for event in self.events(choice):
-                await emit(event)
+                await stream.emit(event)
 
-        headers = headers | {
-            "content-type": "text/event-stream; charset=utf-8",
-            "cache-control": "no-store",
-            "x-accel-buffering": "no",  # Or nginx would hold the tokens back.
-        }
-        pairs = [(name.encode(), value.encode()) for name, value in headers.items()]
-        await send({"type": "http.response.start", "status": 200, "headers": pairs})
         try:
             async with asyncio.TaskGroup() as group:
                 for choice in choices:
                     group.create_task(relay(choice))
         except* (UserError, WorkerError) as failures:
-            await emit(describe(failures.exceptions[0], scope)[1])
+            await stream.end(describe(failures.exceptions[0], scope)[1])
         else:
-            for event in self.last_events(choices):
-                await emit(event)
-        await send({"type": "http.response.body"})
+            await stream.end(*self.last_events(choices))
 
 
 async def _disconnect(receive: Receive) -> None:

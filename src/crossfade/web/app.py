@@ -16,11 +16,13 @@ from crossfade.chat.service import Service
 from crossfade.sdk import UserError
 from crossfade.web.api import api_routes
 from crossfade.web.body import BodyLimit, TooLarge
+from crossfade.web.entrances import Entrances
 from crossfade.web.errors import error_response
 from crossfade.web.identity import Identity
+from crossfade.web.keep_alive import KeepAlive
 
 
-def create_app(service: Service, mount_page: Callable[[FastAPI, Service], None]) -> FastAPI:
+def create_app(service: Service, mount_page: Callable[[FastAPI, Service], None], entrances: Entrances) -> FastAPI:
     # FastAPI's documentation pages load their scripts from a CDN.
     app = FastAPI(title="Crossfade", openapi_url=None)
 
@@ -41,7 +43,8 @@ def create_app(service: Service, mount_page: Callable[[FastAPI, Service], None])
         if isinstance(each, FastAPI):
             each.exception_handler(RequestValidationError)(_refuse_shape)
     app.add_middleware(BodyLimit)
-    app.add_middleware(Identity)  # Added last, so it runs first.
+    app.add_middleware(KeepAlive)
+    app.add_middleware(Identity, service.sharing, entrances)  # Added last, so it runs first.
     return app
 
 
@@ -65,13 +68,13 @@ class _Server(uvicorn.Server):
                 signal.signal(number, handler)
 
 
-async def run_server(app: FastAPI, listener: socket.socket, service: Service) -> None:
+async def run_server(app: FastAPI, listeners: list[socket.socket], service: Service) -> None:
     """Until Ctrl+C or SIGTERM."""
     config = uvicorn.Config(
         app, log_level="warning", proxy_headers=False, ws="none", timeout_graceful_shutdown=2
     )
     server = _Server(config)
-    serving = asyncio.create_task(server.serve([listener]))
+    serving = asyncio.create_task(server.serve(listeners))
     while not (server.should_exit or serving.done()):
         await asyncio.sleep(0.1)
     # Ending the replies ends their streams, which the server is waiting for.

@@ -8,11 +8,15 @@ from starlette.types import Scope
 from crossfade.sdk import UserError
 
 _STATUS = {
+    "invalid_api_key": 401,
+    "unauthorized": 401,
     "forbidden": 403,
     "model_gated": 403,
     "not_found": 404,
     "model_not_found": 404,
     "too_large": 413,
+    "rate_limited": 429,
+    "busy": 429,
     "download_failed": 502,
     "backend_error": 502,
 }
@@ -24,7 +28,7 @@ def describe(error: Exception, scope: Scope | None = None) -> tuple[int, dict[st
         status, code, param = _STATUS.get(error.code, 400), error.code, error.param
     else:
         status, code, param = 502, "backend_error", None
-    kind = "server_error" if status >= 500 else "invalid_request_error"
+    kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
     # A message may quote a request, and JSON can carry lone surrogates that UTF-8 can't.
     message, param = (text and text.encode(errors="replace").decode() for text in (str(error), param))
     if scope and getattr(scope.get("route"), "path", None) == "/":

@@ -33,6 +33,11 @@ class Prompts:
     ends_in_word: bool = False
 
 
+def most_characters(context: int) -> int:
+    """More than this can't fit, and is not tokenized: that would hold up every other reply for seconds."""
+    return max(32 * context, 500_000)
+
+
 class Prompter:
     def __init__(self, tokenizer: Tokenizer, context_length: int, override: str | None = None) -> None:
         self.tokenizer = tokenizer
@@ -54,10 +59,13 @@ class Prompter:
             # A system message in mid-chat is an instruction, like a persona, so it stays.
             instructions = tuple(message for message in history[:dropped] if message.role == "system")
             kept = replace(request, history=instructions + history[dropped:])
-            return [self._encode(self._render(kept.messages_for(branch))) for branch in request.branches]
+            chats = [kept.messages_for(branch) for branch in request.branches]
+            if any(sum(len(m.content) + 1 for m in chat) > most_characters(context) for chat in chats):
+                return []
+            return [self._encode(self._render(chat)) for chat in chats]
 
         def room(dropped: int) -> int:
-            return context - max(map(len, encoded(dropped)))
+            return context - max(map(len, encoded(dropped)), default=context)
 
         dropped = 0
         if room(0) < reserved:
@@ -65,8 +73,9 @@ class Prompter:
             first_fit = bisect_left(cuts, True, hi=len(cuts) - 1, key=lambda cut: room(cut) >= reserved)
             dropped = cuts[first_fit]
         if room(dropped) < min(reserved, _SHORTEST_REPLY):
+            taken = f"{context - room(dropped):,}" if encoded(dropped) else "far too many"
             raise UserError(
-                f"This message is too long: with the persona it takes {context - room(dropped):,} tokens, "
+                f"This message is too long: with the persona it takes {taken} tokens, "
                 f"and the model's context holds {context:,}, the reply included. "
                 "Shorten it, or choose a model with a longer context.",
                 code="context_length_exceeded",

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 
 from crossfade.sdk import Raw, Request, Tokenizer, UserError
-from crossfade.worker.prompts import Prompts
+from crossfade.worker.prompts import Prompts, most_characters
 
 
 def fit_raw(request: Request, tokenizer: Tokenizer, context: int) -> Prompts:
     raw, limit = request.raw, request.sampling.max_tokens
     assert raw
     check_known(tokenizer, "prompt", raw.tokens)
+    texts = (request.history[-1].content, *(branch.system or "" for branch in request.branches))
+    if max(map(len, texts)) > (most := most_characters(context)):
+        message = f"A prompt is too long: this model takes up to {most:,} characters, even to cut them."
+        raise UserError(message, code="context_length_exceeded", param="prompt")
     longest = _longest_prompt(raw, context, limit)
     start = list(tokenizer.start_token_ids) if raw.add_start else []
 
