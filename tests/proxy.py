@@ -24,7 +24,9 @@ class Proxy(ThreadingHTTPServer):
         self.scheme = "https" if tls else "http"
         self.url = f"{self.scheme}://127.0.0.1:{self.server_port}"
         if tls:
-            self.socket = self_signed().wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+            self.socket = self_signed().wrap_socket(
+                self.socket, server_side=True, do_handshake_on_connect=False
+            )
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -41,7 +43,9 @@ class Forwarder(BaseHTTPRequestHandler):
         headers = {**self.headers, "X-Forwarded-For": "192.0.2.1", "X-Forwarded-Proto": self.server.scheme}
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
         with suppress(OSError):
-            upstream.request(self.command, self.path.removeprefix(self.server.strip) or "/", body or None, headers)
+            upstream.request(
+                self.command, self.path.removeprefix(self.server.strip) or "/", body or None, headers
+            )
             answer = upstream.getresponse()
             self.send_response_only(answer.status)
             for name, value in answer.getheaders():
@@ -69,7 +73,9 @@ def self_signed():
     pem, context = serialization.Encoding.PEM, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder) / "both.pem").write_bytes(secret + builder.sign(key, hashes.SHA256()).public_bytes(pem))
+        (path := Path(folder) / "both.pem").write_bytes(
+            secret + builder.sign(key, hashes.SHA256()).public_bytes(pem)
+        )
         context.load_cert_chain(path)
     return context
 

@@ -149,7 +149,9 @@ async def test_a_new_cookie_does_not_escape_the_total_storage(shared):
     assert [len(shared.chats.recent(visitor)) for visitor in (ANN, BOB, CAT)] == [0, 1, 1]
 
 
-@pytest.mark.parametrize(("name", "value"), [("reply_tokens", "many"), ("highest_scale", 0.5), ("storage_mb", "nan")])
+@pytest.mark.parametrize(
+    ("name", "value"), [("reply_tokens", "many"), ("highest_scale", 0.5), ("storage_mb", "nan")]
+)
 async def test_a_bad_limit_is_refused_and_changes_nothing(service, name, value):
     with pytest.raises(UserError) as refusal:
         limit(service, replies_at_once=5, **{name: value})

@@ -56,7 +56,9 @@ def test_keys_are_needed_made_and_revoked(proxied):
     for route in ("/v1/chat/completions", "/v1/completions", "/generate", "/"):
         assert proxied.http.post(route, json={}).status_code == 401  # Though it has the owner's cookie.
     assert ask("the-owners-key") == "hi"
-    guests, owners = (proxied.http.post("/ui/keys", json={"name": "k", "owner": o}).json() for o in (False, True))
+    guests, owners = (
+        proxied.http.post("/ui/keys", json={"name": "k", "owner": o}).json() for o in (False, True)
+    )
     assert ask(guests) == "hi"
     with pytest.raises(openai.NotFoundError):
         ask(guests, "scripted:tiny")
@@ -70,7 +72,12 @@ def test_keys_are_needed_made_and_revoked(proxied):
 def test_the_password(proxied):
     with stranger(proxied) as guest:
         proxied.http.put("/ui/sharing/password", json={"password": "sésame"})
-        assert [guest.get(path).status_code for path in ("/", "/ui/chats", "/config", "/health")] == [401, 401, 401, 200]
+        assert [guest.get(path).status_code for path in ("/", "/ui/chats", "/config", "/health")] == [
+            401,
+            401,
+            401,
+            200,
+        ]
         assert "not the password" in guest.post("/enter", data={"password": "guess"}).text
         assert guest.post("/enter", data={"password": "se\u0301same"}).status_code == 303
         assert guest.get("/ui/chats").status_code == 200
@@ -103,7 +110,9 @@ def test_a_recovery_code_an_erasure_and_a_removal(proxied):
         assert (first.get("/ui/chats").json(), len(on_disk())) == ([], 1)
 
         code = other.post("/ui/me/code").json()
-        [guest] = [guest for guest in proxied.http.get("/ui/sharing").json()["guests"] if guest["stored_bytes"]]
+        [guest] = [
+            guest for guest in proxied.http.get("/ui/sharing").json()["guests"] if guest["stored_bytes"]
+        ]
         assert (guest["present"], guest["name"]) == (True, other.get("/ui/me").json()["name"])
         assert proxied.http.delete(f"/ui/sharing/guests/{guest['id']}").status_code == 204
         assert (other.get("/ui/chats").status_code, on_disk()) == (403, set())
@@ -128,7 +137,12 @@ def test_a_guests_import_stops_at_their_storage(proxied):
         ("127.0.0.1", None, {"host": "192.0.2.7:7860"}, None),
         ("127.0.0.1", None, {"host": "evil.test@localhost"}, None),
         ("127.0.0.1", None, {"host": "localhost:7860", "origin": "http://localhost:8000"}, None),
-        ("0.0.0.0", None, {"host": "192.0.2.7:7860", "origin": "http://192.0.2.7:7860"}, "http://192.0.2.7:7860"),
+        (
+            "0.0.0.0",
+            None,
+            {"host": "192.0.2.7:7860", "origin": "http://192.0.2.7:7860"},
+            "http://192.0.2.7:7860",
+        ),
         ("0.0.0.0", None, {"host": "rebound.test:7860"}, None),
         ("127.0.0.1", PUBLIC, {"host": "chat.example.test", "origin": "https://chat.example.test"}, PUBLIC),
         ("127.0.0.1", PUBLIC, {"host": "127.0.0.1:7860", "x-forwarded-host": "evil.test"}, PUBLIC),
@@ -138,7 +152,11 @@ def test_a_guests_import_stops_at_their_storage(proxied):
 )
 def test_a_foreign_host_or_origin_is_refused(tmp_path, listening, public, headers, base):
     entrances = Entrances(Link(tmp_path), listening, public and parse_public_url(public))
-    scope = {"path": "/", "server": ("127.0.0.1", 7860), "headers": [(k.encode(), v.encode()) for k, v in headers.items()]}
+    scope = {
+        "path": "/",
+        "server": ("127.0.0.1", 7860),
+        "headers": [(k.encode(), v.encode()) for k, v in headers.items()],
+    }
     if base:
         assert entrances.of(scope).base.geturl() == base
     else:

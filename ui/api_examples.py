@@ -9,7 +9,17 @@ from typing import Any
 from crossfade.chat.orders import Recipe, Voice
 from crossfade.sdk import Sampling
 
-_OPENAIS = ("model", "messages", "temperature", "top_p", "presence_penalty", "frequency_penalty", "seed", "max_tokens", "stop")
+_OPENAIS = (
+    "model",
+    "messages",
+    "temperature",
+    "top_p",
+    "presence_penalty",
+    "frequency_penalty",
+    "seed",
+    "max_tokens",
+    "stop",
+)
 
 
 def examples(recipe: Recipe, message: str, base: str, *, needs_key: bool) -> dict[str, str]:
@@ -24,7 +34,9 @@ def _body(recipe: Recipe, message: str) -> dict[str, Any]:
         settings["guidance_guard"] = settings.pop("guard")
     system, mix = _mix(recipe.voices)
     messages = [*system, {"role": "user", "content": message}]
-    body: dict[str, Any] = json.loads(json.dumps({"model": recipe.model, "messages": messages, **mix, **settings}))
+    body: dict[str, Any] = json.loads(
+        json.dumps({"model": recipe.model, "messages": messages, **mix, **settings})
+    )
     return body
 
 

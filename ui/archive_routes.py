@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope, Send
 from crossfade.chat.chat_export.formats import format_named
 from crossfade.chat.chat_import.limits import max_file_bytes
 from crossfade.chat.service import Service
+from crossfade.sdk import UserError
 
 from .uploads import uploaded
 
@@ -51,10 +52,19 @@ async def _import(service: Service, request: Request) -> AsyncGenerator[str, Non
     """Lines of progress, then the report. If the tab leaves, the import stops after a whole chat."""
     visitor, sent_at = request.state.visitor, 0.0
     async with (
-        uploaded(request, max_file_bytes(visitor)) as (path, name),
+        uploaded(request, max_file_bytes(visitor), kept=True) as (path, name),
         aclosing(service.archive.import_file(visitor, path, name, service.persona_library)) as steps,
     ):
+        counted = 0
         async for report in steps:
+            # A zip holds more than its size says.
+            if report.chats > counted:
+                counted = report.chats
+                try:
+                    service.sharing.guests.make_room(visitor)
+                except UserError as error:
+                    report.problem = f"The import was stopped. {error}"
+                    break
             if time.monotonic() - sent_at > _PROGRESS_SECONDS:
                 sent_at = time.monotonic()
                 yield json.dumps({"fraction": report.fraction, "chats": report.chats}) + "\n"

@@ -90,7 +90,7 @@ class ChatEvents(Events):
     def _recall_model(self, visitor: Visitor, id: str) -> Updates:
         """It is not loaded before the next reply, so looking through old chats costs nothing."""
         models = self._service.models
-        if (models.current and models.current.id == id) or models.select(visitor, id):
+        if (visitor.is_owner and models.current and models.current.id == id) or models.select(visitor, id):
             return {self._page.status: fresh()}
         text = (
             f"This chat was written with {short_name(id)}, which is not at hand. The one above will answer."

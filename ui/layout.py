@@ -54,4 +54,7 @@ class Layout:
             self.personas = scripted("personas")
             self.models = scripted("models")
             scripted("archive")
+            scripted("sharing")
+            scripted("guest")
+            self.api = scripted("api")
             scripted("shortcuts")

@@ -51,7 +51,8 @@ class ModelEvents(Events):
         return handler
 
     async def _apply_options(self, visitor: Visitor, _: Values, data: Any) -> Updates:
-        self._service.models.reload(visitor, str(data["model"]), dict(data["options"]))
+        options = data["options"] if isinstance(data["options"], dict) else None
+        self._service.models.reload(visitor, str(data["model"]), options)
         return self._poll()
 
     def _poll(self) -> Updates:

@@ -45,7 +45,9 @@ class ModelPicker:
         choices = [(short_name(id), id) for id in offers]
         return {
             self.backend: gr.update(choices=[], value=None, visible=False),
-            self.model: gr.update(choices=choices, value=offers[0] if offers else None, interactive=len(offers) > 1),
+            self.model: gr.update(
+                choices=choices, value=offers[0] if offers else None, interactive=len(offers) > 1
+            ),
         }
 
     def pick_backend(self, visitor: Visitor, backend: str, _: str) -> Updates:

@@ -88,7 +88,9 @@ def page_routes(service: Service) -> APIRouter:
         return {**asdict(file), "size": file.size}
 
     @router.get("/empty-prompt")
-    async def empty_prompt() -> list[str]:
-        return await service.models.preview([Message("user", "…")], Order([Voice("", "", 1)]))
+    async def empty_prompt(request: Request) -> list[str]:
+        return await service.models.preview(
+            [Message("user", "…")], Order([Voice("", "", 1)]), request.state.visitor
+        )
 
     return router

@@ -42,7 +42,11 @@ def sharing_routes(service: Service) -> APIRouter:
             ],
             "withheld": limits.withheld,
             "models": [{"id": m.id, "name": short_name(m.id)} for m in service.models.in_use(visitor)],
-            "load": {"running": running.total(), "waiting": waiting.total(), "requests": sharing.guests.requests.count()},
+            "load": {
+                "running": running.total(),
+                "waiting": waiting.total(),
+                "requests": sharing.guests.requests.count(),
+            },
             "guests": [
                 asdict(guest)
                 | {"name": key_names.get(guest.id) or _name(guest.id)}

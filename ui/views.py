@@ -47,11 +47,7 @@ class MessageView:
             "reasoning": self._reasoning.changes(reasoning),
             "answer": self._answer.changes(answer or ""),
             "thinking": answer is None and reply.status == "open",
-            "waiting": ""
-            if reply.content
-            else "Reading the chat"
-            if reply.stats
-            else "Waiting for the model",
+            "waiting": "" if reply.content and not reply.place else _waiting_for(reply),
             **_label(reply),
             "notes": _notes(reply, answer),
             "error": error,
@@ -89,6 +85,12 @@ def _label(reply: StoredMessage) -> dict[str, Any]:
         "scale": recipe.voices[0].weight if recipe else None,
         "facts": " · ".join(filter(None, facts)),
     }
+
+
+def _waiting_for(reply: StoredMessage) -> str:
+    if reply.place:
+        return f"Number {reply.place} in the queue"
+    return "Reading the chat" if reply.stats else "Waiting for the model"
 
 
 def _notes(reply: StoredMessage, answer: str | None) -> list[str]:

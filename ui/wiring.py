@@ -2,6 +2,7 @@
 
 import secrets
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
@@ -32,10 +33,10 @@ class Events(ABC):
         notice = self._page.notice
 
         async def run(request: gr.Request, event: gr.EventData, *values: Any) -> Updates:
+            # Anybody can call an event with anything, so a field that is missing reads as None.
+            data = defaultdict(lambda: None, event._data if isinstance(event._data, dict) else {})
             try:
-                updates = await handler(
-                    visitor_of(request), dict(zip(inputs, values, strict=True)), event._data
-                )
+                updates = await handler(visitor_of(request), dict(zip(inputs, values, strict=True)), data)
             except UserError as error:
                 return {notice: fresh(text=str(error))}
             return updates or {notice: gr.skip()}

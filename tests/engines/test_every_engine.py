@@ -117,8 +117,11 @@ async def test_an_unload_ends_every_process_and_so_frees_its_memory(engine):
     assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
 
 
-def test_it_passes_plugin_check(engine, tmp_path, monkeypatch, pytestconfig):
+async def test_it_passes_plugin_check(engine, tmp_path, monkeypatch, pytestconfig):
+    await engine.unload()
     prepare(engine.id, engine.rig, tmp_path, monkeypatch, gpu=pytestconfig.getoption("gpu"))
     options = [part for name, value in engine.rig.options.items() for part in ("--option", f"{name}={value}")]
-    result = cli(tmp_path, "plugin", "check", engine.id, "--model", engine.rig.model, *options)
+    result = cli(
+        tmp_path, "plugin", "check", engine.id, "--model", engine.rig.model, "--timeout", 600, *options
+    )
     assert result.returncode == 0, result.stdout + result.stderr

@@ -27,7 +27,9 @@ export function mount({ element }) {
   const scroller = h("div", { class: "list" }, list, nothing, more);
   const toasts = h("div", { role: "status" });
   const view = (name, label) => h("button", { "data-icon": name, click: () => publish("view", name) }, label);
-  const models = Object.assign(view("models", "Models"), { hidden: true });
+  const owners = [view("models", "Models"), view("sharing", "Share")];
+  const guests = [view("guest", "Your data"), h("p", { class: "stored" }, "Your chats are stored on the owner's machine.")];
+  for (const part of [...owners, ...guests]) part.hidden = true;
   canvas(element, { "aria-label": "Chats" }, "nav").append(
     h("div", { class: "brand" }, h("img", { src: url("static/logo.svg"), alt: "" }), "Crossfade"),
     h("button", { "data-icon": "new", title: `New chat (${hint("new")})`, click: newChat }, "New chat"),
@@ -38,9 +40,11 @@ export function mount({ element }) {
       "div",
       { class: "views" },
       view("personas", "Personas"),
-      models,
+      ...owners,
+      view("api", "API"),
       view("archive", "Import and export"),
       view("shortcuts", "Keyboard shortcuts"),
+      ...guests,
     ),
   );
 
@@ -137,7 +141,7 @@ export function mount({ element }) {
     event.stopPropagation();
   });
   new IntersectionObserver((seen) => seen.at(-1).isIntersecting && load(chats.length)).observe(more);
-  getJson("visitor").then((visitor) => (models.hidden = !visitor?.owner));
+  getJson("visitor").then((visitor) => (visitor?.owner ? owners : guests).forEach((part) => (part.hidden = false)));
   document.addEventListener("visibilitychange", () => document.hidden || load());
   subscribe("chats", () => load());
   subscribe("chat", (id) => {

@@ -24,8 +24,7 @@ export function mount({ element }) {
     });
 
   async function erase() {
-    // Drafts are kept in the browser, and one more is saved as the page is left.
-    addEventListener("pagehide", () => [localStorage, sessionStorage].forEach((storage) => storage.clear()));
+    for (const key of Object.keys(localStorage)) if (key.startsWith("crossfade.")) localStorage.removeItem(key);
     await becomeAnother("DELETE", "me");
   }
 

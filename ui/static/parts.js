@@ -6,10 +6,32 @@ import { h } from "./dom.js";
 export const iconButton = (icon, label, click, title = label) =>
   h("button", { class: "tool", "data-icon": icon, "aria-label": label, title, click });
 
+export const megabytes = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1000)} kB` : `${(bytes / 1e6).toFixed(1)} MB`);
+
+/** For what can't be undone: the first press only changes the label. */
+export function confirmed(label, question, action, kind = "quiet") {
+  const arm = (on) => (button.textContent = button.toggleAttribute("data-armed", on) ? question : label);
+  const click = () => (button.hasAttribute("data-armed") ? action() : arm(true));
+  const button = h("button", { class: kind, type: "button", click, blur: () => arm(false) }, label);
+  return button;
+}
+
+/** A page that is served over plain HTTP, as on a home network, has no `navigator.clipboard`. */
+async function copy(text, button) {
+  if (navigator.clipboard) return navigator.clipboard.writeText(text);
+  const box = h("textarea", { class: "unseen" }, text);
+  button.after(box);
+  box.select();
+  const worked = document.execCommand("copy");
+  box.remove();
+  button.focus();
+  if (!worked) throw new Error("The browser refused.");
+}
+
 export function copyButton(label, text) {
   const button = iconButton("copy", label, async () => {
     try {
-      await navigator.clipboard.writeText(text());
+      await copy(text(), button);
       button.dataset.icon = "done";
     } catch {
       button.textContent = "Not allowed to copy";

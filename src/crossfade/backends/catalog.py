@@ -96,6 +96,8 @@ class Catalog:
         else:
             candidates, name = [plugin for plugin in plugins.values() if plugin.manifest], id
 
+        if re.match(r"https?://[^/?#]*@", name, re.IGNORECASE):
+            raise _not_found("A model's address must not hold a password, since it is stored and shown.")
         name, revision = disk.from_hub_page(name)
         plugin, entry = self.find(name, candidates)
         manifest = _usable(plugin).manifest

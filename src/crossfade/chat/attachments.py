@@ -67,11 +67,11 @@ async def measured(models: Models, visitor: Visitor, files: Sequence[Attachment]
 
     Until a model has loaded neither is known, and it is the reply that says what did not fit.
     """
-    context = models.status(visitor, models.current.id if models.current else None).context_length
+    context = models.status(visitor, models.current.id if models.current and visitor.is_owner else None).context_length
     if not context:
         return [replace(file, tokens=None) for file in files]
     try:
-        files = [replace(file, tokens=await models.count_tokens(file.text)) for file in files]
+        files = [replace(file, tokens=await models.count_tokens(file.text, visitor)) for file in files]
     except WorkerError:
         raise UserError("The model stopped while it counted the tokens. Try again.") from None
     tokens = sum(file.size for file in files)

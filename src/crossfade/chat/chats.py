@@ -10,6 +10,7 @@ from crossfade.chat.models import Models
 from crossfade.chat.orders import Order, Recipe
 from crossfade.chat.personas import Persona
 from crossfade.chat.replies import CUT_OFF, LiveReply, Replies
+from crossfade.chat.sharing.guests import Guests
 from crossfade.chat.store import Store
 from crossfade.chat.visitors import Visitor
 from crossfade.sdk import UserError
@@ -19,8 +20,8 @@ from crossfade.sdk import _checks as check
 class Chats:
     """A change first stops the reply that is under way in that chat."""
 
-    def __init__(self, store: Store, models: Models) -> None:
-        self._store, self._models = store, models
+    def __init__(self, store: Store, models: Models, guests: Guests) -> None:
+        self._store, self._models, self._guests = store, models, guests
         self._replies = Replies(store, models)
         self.listing = store.listing
 
@@ -84,7 +85,7 @@ class Chats:
         edited = replace(written, role=old.role, recipe=old.recipe, extra=old.extra, given=given)
         shown = self.thread(visitor, chat)[len(earlier) :]
         later = shown[1:] if shown and shown[0].id == message else []
-        self._store.append(visitor, chat, [edited, *later], earlier[-1].id if earlier else None)
+        self._append(visitor, chat, earlier, [edited, *later])
 
     async def regenerate(self, visitor: Visitor, chat: str, message: int, order: Order) -> None:
         """Adds another version of a reply, or a reply to any other message."""
@@ -112,6 +113,9 @@ class Chats:
     async def stop(self, visitor: Visitor, chat: str) -> None:
         await self._replies.stop(visitor, chat)
 
+    async def stop_all(self, visitor: Visitor) -> None:
+        await self._replies.stop_all(visitor)
+
     async def cut_off_all(self) -> None:
         await self._replies.cut_off_all()
 
@@ -128,6 +132,12 @@ class Chats:
         await self.stop(visitor, chat)
         return self.thread(visitor, chat, message)
 
+    def _append(
+        self, visitor: Visitor, chat: str | None, earlier: list[StoredMessage], new: list[StoredMessage]
+    ) -> str:
+        self._guests.make_room(visitor, sum(len(message.prompt_text.encode()) for message in new))
+        return self._store.append(visitor, chat, new, earlier[-1].id if earlier else None)
+
     def _answer(
         self,
         visitor: Visitor,
@@ -140,7 +150,7 @@ class Chats:
         model = self._models.choose(visitor, None)
         reply = StoredMessage("assistant", begun, "open", recipe=order.recipe(model.id)[0], given=len(begun))
         turns = history([*earlier, *new, reply])
-        saved = self._store.append(visitor, chat, [*new, reply], earlier[-1].id if earlier else None)
+        saved = self._append(visitor, chat, earlier, [*new, reply])
         self._replies.start(visitor, saved, reply, model, turns, order)
         return saved
 

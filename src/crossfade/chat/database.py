@@ -31,4 +31,4 @@ def writing(db: sqlite3.Connection) -> Iterator[None]:
             db.execute("BEGIN IMMEDIATE")
             yield
     except sqlite3.OperationalError as error:
-        raise UserError(f"The chat could not be saved: {error}.") from None
+        raise UserError(f"It could not be saved: {error}.") from None

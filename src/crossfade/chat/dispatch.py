@@ -54,7 +54,9 @@ class Dispatcher:
                     rows = sum(bool(voice.weight) for voice in recipe.voices) if worker.context_length else 1
                     ticket = self._ticket(model, worker, rows, moved)
                     await stack.enter_async_context(self.queue.turn(ticket))
-                    exchange = await stack.enter_async_context(worker.exchange("generate", recipe.request(history, choice)))
+                    exchange = await stack.enter_async_context(
+                        worker.exchange("generate", recipe.request(history, choice))
+                    )
                     # Not when it has been read: a client may read slowly, or its next reply may be waiting.
                     exchange.ended = partial(self.queue.leave, ticket)
                     generation = Generation(exchange, recipe, [*notices, *limited])
@@ -77,7 +79,9 @@ class Dispatcher:
             return model
         if worker := self._pool.worker_of(model.real.id):
             return worker.model
-        raise UserError(f"The model {model.id!r} is no longer on offer.", code="model_not_found", param="model")
+        raise UserError(
+            f"The model {model.id!r} is no longer on offer.", code="model_not_found", param="model"
+        )
 
     def _ticket(self, model: Model, worker: Worker, rows: int, moved: Callable[[int], None]) -> Ticket:
         if not isinstance(model, Offer):

@@ -49,6 +49,8 @@ class StoredMessage:
     id: int = 0
     #: The IDs of this message and its siblings, oldest first.
     versions: Sequence[int] = ()
+    #: In the queue, while it waits there.
+    place: int = 0
 
     @property
     def prompt_text(self) -> str:

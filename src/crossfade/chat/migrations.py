@@ -65,6 +65,20 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         """CREATE TRIGGER reply_ended AFTER UPDATE OF status ON messages WHEN old.status = 'open' BEGIN
             INSERT INTO search (rowid, text) SELECT key, text FROM searchable WHERE id = new.id;
         END""",
+        "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+        """CREATE TABLE guests (  -- those who have stored something, or were removed
+            id TEXT PRIMARY KEY,
+            stored INTEGER NOT NULL,  -- bytes, when they were last counted
+            stored_at REAL NOT NULL,
+            removed INTEGER NOT NULL
+        )""",
+        """CREATE TABLE keys (
+            id TEXT PRIMARY KEY,
+            name TEXT NOT NULL,
+            owner INTEGER NOT NULL,  -- whether it has the owner's rights
+            hash TEXT NOT NULL UNIQUE,
+            created_at REAL NOT NULL
+        )""",
     ),
 )
 

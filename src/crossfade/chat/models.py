@@ -159,14 +159,18 @@ class Models:
 
     async def preview(self, history: Sequence[Message], order: Order, visitor: Visitor = OWNER) -> list[str]:
         """Each voice's prompt as the model gets it. Empty if no loaded model builds its prompts here."""
-        return list((await self._ask(visitor, "preview", order.recipe("")[0].request(history))).get("prompts", ()))
+        return list(
+            (await self._ask(visitor, "preview", order.recipe("")[0].request(history))).get("prompts", ())
+        )
 
     async def count_tokens(self, text: str, visitor: Visitor = OWNER) -> int | None:
         """By the current model's tokenizer. None while it loads, or if it has none."""
         return (await self._ask(visitor, "count", Request(history=(Message("user", text),)))).get("tokens")
 
     async def _ask(self, visitor: Visitor, op: str, request: Request) -> dict[str, Any]:
-        offered = (offer.real for offer in self._offers.to(visitor, self.current)) if not visitor.is_owner else None
+        offered = (
+            (offer.real for offer in self._offers.to(visitor, self.current)) if not visitor.is_owner else None
+        )
         model = self.current if offered is None else next(offered, None)
         worker = model and self._pool.worker_of(model.id)
         if worker is None or worker.state != "ready":

@@ -8,8 +8,9 @@ from contextlib import suppress
 
 from crossfade.backends.catalog import Model
 from crossfade.backends.worker import WorkerError
+from crossfade.chat.dispatch import explain
 from crossfade.chat.messages import StoredMessage
-from crossfade.chat.models import Models, explain
+from crossfade.chat.models import Models
 from crossfade.chat.orders import Order
 from crossfade.chat.store import Store
 from crossfade.chat.visitors import Visitor
@@ -30,6 +31,10 @@ class LiveReply:
     def announce(self) -> None:
         self._changed.set()
         self._changed = asyncio.Event()
+
+    def moved(self, place: int) -> None:
+        self.message.place = place
+        self.announce()
 
     async def follow(self) -> AsyncIterator[StoredMessage]:
         """The reply now and after it changes, until it ends. A slow follower skips to the latest."""
@@ -70,6 +75,10 @@ class Replies:
             live.task.cancel()
             await asyncio.wait([live.task])
 
+    async def stop_all(self, visitor: Visitor) -> None:
+        while chat := next((chat for owner, chat in self._live if owner == visitor), None):
+            await self.stop(visitor, chat)
+
     async def cut_off_all(self) -> None:
         for (visitor, chat), live in list(self._live.items()):
             if live.message.status == "open":
@@ -81,7 +90,7 @@ class Replies:
     ) -> None:
         reply, saved_at = live.message, 0.0
         try:
-            async with self._models.generate(model, history, order) as generation:
+            async with self._models.generate(model, history, order, moved=live.moved) as generation:
                 reply.recipe, reply.stats = generation.recipe, generation.stats
                 reply.token_ids = generation.token_ids
                 live.announce()

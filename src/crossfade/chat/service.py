@@ -34,7 +34,7 @@ class Service:
     @cached_property
     def chats(self) -> Chats:
         """Opens the database, which commands that store nothing never need."""
-        return Chats(Store(self.home / "crossfade.db"), self.models, self.sharing.guests.make_room)
+        return Chats(Store(self.home / "crossfade.db"), self.models, self.sharing.guests)
 
     @cached_property
     def archive(self) -> Archive:

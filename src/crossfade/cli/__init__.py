@@ -6,7 +6,6 @@ import io
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import metadata
 from typing import NoReturn
 
@@ -14,6 +13,7 @@ from crossfade.backends.worker import WorkerError
 from crossfade.cli import ask, batch, export, import_, personas, plugin, serve, sweep
 from crossfade.cli.arguments import add_folders, open_service
 from crossfade.sdk import UserError
+from crossfade.web.signals import ending_signals
 
 
 class _Parser(argparse.ArgumentParser):
@@ -65,12 +65,11 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 
 async def _run(args: argparse.Namespace) -> None:
-    # As for Ctrl+C, so that what a command has started is ended with it. Windows has no such handlers.
-    task = asyncio.current_task()
+    task, loop = asyncio.current_task(), asyncio.get_running_loop()
     assert task
-    with suppress(NotImplementedError, AttributeError):
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    # As for Ctrl+C, so that what a command has started ends with it.
+    for number in ending_signals():
+        if number != signal.SIGINT:
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
     async with open_service(args) as service:
         await args.run(args, service)

@@ -14,18 +14,18 @@ def note(text: str) -> None:
 
 async def show_load(worker: Worker) -> None:
     """Waits for the load, and raises if it fails. Off a terminal it shows a line for each tenth."""
-    on_terminal, shown, warned, tenth = sys.stderr.isatty(), "", "", None
+    on_terminal, shown, told, tenth = sys.stderr.isatty(), "", "", None
     while worker.state == "loading":
         message, fraction = worker.news
         if on_terminal:
             bar = "" if fraction is None else f"[{'#' * round(fraction * _BAR_WIDTH):{_BAR_WIDTH}}] "
             print(f"\r{bar + message:{len(shown)}}", end="", file=sys.stderr, flush=True)
             shown = bar + message
-        elif fraction is not None and int(fraction * 10) != tenth:
+        elif fraction is not None and int(fraction * 10) != tenth and message != told:
             tenth = int(fraction * 10)
-            note(message)
-        elif message != worker.progress[0] and message != warned:
-            note(warned := message)
+            note(told := message)
+        elif message != worker.progress[0] and message != told:
+            note(told := message)
         await asyncio.sleep(0.05)
     if shown:
         print(f"\r{'':{len(shown)}}\r", end="", file=sys.stderr, flush=True)

@@ -1,7 +1,6 @@
 """Generates a call's replies while the response is sent, so that a client that leaves cancels them."""
 
 import asyncio
-import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack

@@ -20,9 +20,12 @@ from crossfade.web.entrances import Entrances
 from crossfade.web.errors import error_response
 from crossfade.web.identity import Identity
 from crossfade.web.keep_alive import KeepAlive
+from crossfade.web.signals import ending_signals
 
 
-def create_app(service: Service, mount_page: Callable[[FastAPI, Service], None], entrances: Entrances) -> FastAPI:
+def create_app(
+    service: Service, mount_page: Callable[[FastAPI, Service], None], entrances: Entrances
+) -> FastAPI:
     # FastAPI's documentation pages load their scripts from a CDN.
     app = FastAPI(title="Crossfade", openapi_url=None)
 
@@ -58,9 +61,7 @@ class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """uvicorn's own raises the signal again, which would end the process before replies are saved."""
-        before = {
-            number: signal.signal(number, self.handle_exit) for number in (signal.SIGINT, signal.SIGTERM)
-        }
+        before = {number: signal.signal(number, self.handle_exit) for number in ending_signals()}
         try:
             yield
         finally:

@@ -1,4 +1,4 @@
-"""Under which address a request came. Any web page can make a browser call this port, so others are refused."""
+"""Under which address a request came. Any page can make a browser call this port, so others are refused."""
 
 import ipaddress
 import socket
@@ -58,7 +58,9 @@ class Entrances:
             link = urlsplit(self._link.url)
             if host == link.netloc or is_loopback(name):
                 return Entrance(link, forwarded=True)
-        elif (public := self._public) and (host == public.netloc or (name == public.hostname and not self._is_own(name))):
+        elif (public := self._public) and (
+            host == public.netloc or (name == public.hostname and not self._is_own(name))
+        ):
             return Entrance(public, forwarded=True)
         elif self._is_own(name):
             # A proxy that rewrites Host shows itself in other ways.

@@ -28,7 +28,9 @@ def describe(error: Exception, scope: Scope | None = None) -> tuple[int, dict[st
         status, code, param = _STATUS.get(error.code, 400), error.code, error.param
     else:
         status, code, param = 502, "backend_error", None
-    kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
+    kind = (
+        "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
+    )
     # A message may quote a request, and JSON can carry lone surrogates that UTF-8 can't.
     message, param = (text and text.encode(errors="replace").decode() for text in (str(error), param))
     if scope and getattr(scope.get("route"), "path", None) == "/":

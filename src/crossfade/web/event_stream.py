@@ -18,7 +18,11 @@ class EventStream:
     async def begin(self, headers: Mapping[str, str]) -> None:
         if not self.begun:
             self.begun = True
-            headers = {**headers, "content-type": "text/event-stream; charset=utf-8", "cache-control": "no-store"}
+            headers = {
+                **headers,
+                "content-type": "text/event-stream; charset=utf-8",
+                "cache-control": "no-store",
+            }
             pairs = [(name.encode(), value.encode()) for name, value in headers.items()]
             await self._send({"type": "http.response.start", "status": 200, "headers": pairs})
 

@@ -16,7 +16,8 @@ _PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Crossfade
 <meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">
 <style>
 :root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
-body { display: grid; place-items: center; min-height: 90dvh; margin: 0; background: light-dark(#fbfaf8, #171615) }
+body { display: grid; place-items: center; min-height: 90dvh; margin: 0 }
+body { background: light-dark(#fbfaf8, #171615) }
 main, form { display: grid; gap: 10px; width: min(20rem, 100vw - 48px) }
 h1, p { margin: 0 } h1 { font-size: 22px } [role=alert] { color: light-dark(#a32a20, #ffa79c) }
 input, button { padding: 9px 12px; border: 1px solid #8886; border-radius: 10px; font: inherit }
@@ -27,7 +28,9 @@ _FORM = """<form method="post" action="enter"><label for="password">Its owner ha
 <button>Enter</button></form>"""
 
 
-async def ask_password(request: Request, route: str, passes: Passes, let_in: Callable[[str], None]) -> Response:
+async def ask_password(
+    request: Request, route: str, passes: Passes, let_in: Callable[[str], None]
+) -> Response:
     if (request.method, route) == ("POST", "/enter"):
         try:
             await passes.check_password(request.state.visitor, await _password(request))

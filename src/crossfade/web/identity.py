@@ -22,7 +22,7 @@ _COOKIE_SECONDS = 400 * 24 * 3600  # The longest that browsers allow.
 class Identity:
     """Sets `request.state.visitor`.
 
-    For a guest's browser it also sets `state.secret`, their cookie. A route that replaces it changes the cookie.
+    For a guest's browser it also sets `state.secret`, their cookie, which a route may replace.
     """
 
     def __init__(self, app: ASGIApp, sharing: Sharing, entrances: Entrances) -> None:
@@ -52,7 +52,9 @@ class Identity:
                 headers = MutableHeaders(scope=message)
                 for cookie in jar.changed:
                     headers.append("set-cookie", cookie)
-                headers["referrer-policy"] = "same-origin"  # A link in a reply must not tell its site of ours.
+                headers["referrer-policy"] = (
+                    "same-origin"  # A link in a reply must not tell its site of ours.
+                )
             await send(message)
 
         return await (instead or self._app)(request.scope, receive, send_with_cookies)
@@ -94,7 +96,7 @@ class Identity:
         return None
 
     def _by_key(self, request: Request, is_local: bool) -> Visitor:
-        """A cookie is no use here. Where no key is needed, an unknown one passes, as clients insist on sending one."""
+        """Where no key is needed an unknown one passes, since clients insist on sending one."""
         sharing = self._sharing
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and (visitor := sharing.keys.visitor_for(key.strip())):

@@ -29,7 +29,9 @@ def listen(host: str, port: int | None) -> socket.socket:
             listener = socket.create_server((host, candidate), family=family)
         except OSError as error:
             if error.errno != errno.EADDRINUSE:
-                raise UserError(f"Can't listen on {host}: {error.strerror}. Try another --host or --port.") from None
+                raise UserError(
+                    f"Can't listen on {host}: {error.strerror}. Try another --host or --port."
+                ) from None
         else:
             # Connections inherit it. Without it a token can wait 40 ms for the one before to be acknowledged.
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -48,7 +50,9 @@ def network_urls(listener: socket.socket) -> list[str]:
     host, port = listener.getsockname()[:2]
     if is_loopback(host):
         return []
-    cards = (card for cards in psutil.net_if_addrs().values() for card in cards if card.family == listener.family)
+    cards = (
+        card for cards in psutil.net_if_addrs().values() for card in cards if card.family == listener.family
+    )
     own = [card.address for card in cards if not is_loopback(card.address) and "%" not in card.address]
     hosts = (own or [socket.gethostname()]) if ipaddress.ip_address(host).is_unspecified else [host]
     return [f"{_url(name, port)}/" for name in hosts]

@@ -51,7 +51,10 @@ def _load(command: Line, channel: Channel) -> tuple[Runner, bool]:
         if template:
             raise UserError("This backend builds its own prompts, so chat_template has no effect on it.")
         channel.send(
-            "ready", context_length=None, capacity=model.concurrency, supports=[*ALWAYS_SUPPORTED, *command["supports"], *model.supports]
+            "ready",
+            context_length=None,
+            capacity=model.concurrency,
+            supports=[*ALWAYS_SUPPORTED, *command["supports"], *model.supports],
         )
         return Runner(ThreadEngine(model), None, channel.send), True
 

@@ -30,7 +30,9 @@ class Guest:
 
 
 class Guests:
-    def __init__(self, db: sqlite3.Connection, settings: Settings, folder_of: Callable[[Visitor], Path]) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, settings: Settings, folder_of: Callable[[Visitor], Path]
+    ) -> None:
         self._db, self._settings, self._folder_of = db, settings, folder_of
         self._removed = {row[0] for row in db.execute("SELECT id FROM guests WHERE removed")}
         self._seen: OrderedDict[str, float] = OrderedDict()
@@ -51,16 +53,18 @@ class Guests:
             self.requests.spend(visitor, limits.requests_a_minute, limits.total_requests_a_minute)
 
     def make_room(self, visitor: Visitor, size: int = 0) -> None:
-        """Call it before a visitor stores about `size` bytes more. It refuses if they have no room for them."""
+        """Call it before a visitor stores about `size` bytes more. It refuses if there is no room."""
         if visitor.is_owner:
-            return
+            return None
         if self.is_removed(visitor):
             raise UserError("The owner of this app has removed you.", code="forbidden")
         limits, stored = self._settings.limits, self.stored_bytes(visitor)
         query = "SELECT total(stored) FROM guests WHERE id != ?"
         others = self._db.execute(query, (visitor.id,)).fetchone()[0]
         if stored + size > limits.storage_mb * 1e6:
-            refusal = f"This would take you past your {limits.storage_mb:g} MB here. Delete some chats or personas."
+            refusal = (
+                f"This would take you past your {limits.storage_mb:g} MB here. Delete some chats or personas."
+            )
         elif others + stored + size > limits.total_storage_mb * 1e6:
             refusal = "The room that the owner of this app has set aside for guests is full."
         else:
@@ -74,9 +78,10 @@ class Guests:
         columns = ("content", "attachments", "m.recipe", "stats", "token_ids", "m.extra")
         size = " + ".join(f"coalesce(length(CAST({column} AS BLOB)), 0)" for column in columns)
         in_chats = self._db.execute(
-            f"""SELECT (SELECT total({size} + ?2) FROM chats c JOIN messages m ON chat = c.id WHERE visitor = ?1)
-            + total(coalesce(length(extra), 0) + coalesce(length(recipe), 0) + ?2) FROM chats WHERE visitor = ?1""",
-            (guest.id, _ROW_BYTES),
+            f"""SELECT total(coalesce(length(extra), 0) + coalesce(length(recipe), 0) + :row) + (
+                SELECT total({size} + :row) FROM chats c JOIN messages m ON chat = c.id WHERE visitor = :guest
+            ) FROM chats WHERE visitor = :guest""",
+            {"guest": guest.id, "row": _ROW_BYTES},
         ).fetchone()[0]
         files = (path for path in self._folder_of(guest).rglob("*") if path.is_file())
         return int(in_chats) + sum(path.stat().st_size + _ROW_BYTES for path in files)
@@ -100,7 +105,9 @@ class Guests:
             stored_at, stored = known.get(id, (0, 0))
             seen_at = self._seen.get(id, 0)
             guests.append(Guest(id, seen_at > since, max(seen_at, stored_at), stored))
-        return sorted(guests, key=lambda guest: (not guest.present, guest.present or -guest.seen_at, guest.id))
+        return sorted(
+            guests, key=lambda guest: (not guest.present, guest.present or -guest.seen_at, guest.id)
+        )
 
     def forget(self, guest: Visitor, *, bar: bool) -> None:
         """Erases their chats. A barred guest's cookie and code stop working."""
@@ -114,7 +121,9 @@ class Guests:
 
     def _record(self, guest: Visitor, stored: int) -> None:
         with writing(self._db):
-            self._db.execute("INSERT OR REPLACE INTO guests VALUES (?, ?, ?, 0)", (guest.id, stored, time.time()))
+            self._db.execute(
+                "INSERT OR REPLACE INTO guests VALUES (?, ?, ?, 0)", (guest.id, stored, time.time())
+            )
 
 
 def recovery_code(secret: str) -> str:

@@ -41,7 +41,10 @@ class Keys:
 
     def all(self, visitor: Visitor) -> list[Key]:
         visitor.require_owner("see the keys")
-        return [Key(*row) for row in self._db.execute("SELECT id, name, owner, created_at FROM keys ORDER BY rowid")]
+        return [
+            Key(*row)
+            for row in self._db.execute("SELECT id, name, owner, created_at FROM keys ORDER BY rowid")
+        ]
 
     def make(self, visitor: Visitor, name: object, *, owner: object = False) -> str:
         """Gives the key, which can't be shown again."""

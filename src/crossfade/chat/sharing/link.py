@@ -50,7 +50,15 @@ class Link:
             self._closed()
 
     async def _live(self) -> None:
-        command = [sys.executable, "-P", "-u", "-m", "crossfade.chat.sharing.tunnel", str(self._home), str(self.port)]
+        command = [
+            sys.executable,
+            "-P",
+            "-u",
+            "-m",
+            "crossfade.chat.sharing.tunnel",
+            str(self._home),
+            str(self.port),
+        ]
         environment = {**os.environ, "GRADIO_ANALYTICS_ENABLED": "False"}
         process, cause = None, "its tunnel ended"
         try:

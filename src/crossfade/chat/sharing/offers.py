@@ -28,7 +28,11 @@ class Offer(Model):
         """A path or an address is the owner's business."""
         name = self.real.name
         if is_url(name):
-            return name.partition("#")[2] or re.sub(r".*/|\?.*", "", name.partition("://")[2].partition("/")[2]) or "model"
+            return (
+                name.partition("#")[2]
+                or re.sub(r".*/|\?.*", "", name.partition("://")[2].partition("/")[2])
+                or "model"
+            )
         is_path = PurePosixPath(name).is_absolute() or PureWindowsPath(name).is_absolute()
         return PureWindowsPath(name).name if is_path else name
 
@@ -47,14 +51,18 @@ class Offers:
             if worker and has_worked and model.id not in self._limits().withheld:
                 offer = Offer(model.plugin, model.entry, {}, model.download_folder, guest, model)
                 is_current = current and current.id == model.id
-                offers.append((offer.id != self._picks.get(guest), worker.supports is None, not is_current, offer))
+                offers.append(
+                    (offer.id != self._picks.get(guest), worker.supports is None, not is_current, offer)
+                )
         return [ranked[-1] for ranked in sorted(offers, key=lambda ranked: ranked[:-1])]
 
     def find(self, guest: Visitor, current: Model | None, id: str | None) -> Offer:
         for offer in self.to(guest, current):
             if not id or id in (offer.id, offer.name):
                 return offer
-        message = f"The model {id!r} is not on offer." if id else "The owner of this app offers no model just now."
+        message = (
+            f"The model {id!r} is not on offer." if id else "The owner of this app offers no model just now."
+        )
         raise UserError(message, code="model_not_found", param="model")
 
     def pick(self, offer: Offer) -> None:

@@ -25,7 +25,9 @@ class Rate:
         if len(own) >= each:
             raise self._refusal(f"You have reached your limit of {each:,}", own[-each])
         if len(self._events) >= total:
-            raise self._refusal(f"This app is busy: its guests have reached {total:,}", self._events[-total][0])
+            raise self._refusal(
+                f"This app is busy: its guests have reached {total:,}", self._events[-total][0]
+            )
         self._events.append((time.monotonic(), visitor))
 
     def _refusal(self, opening: str, since: float) -> UserError:

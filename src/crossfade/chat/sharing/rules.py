@@ -13,7 +13,7 @@ from crossfade.sdk import UserError
 
 
 class Limits(BaseModel):
-    """Anybody can become a new guest by dropping a cookie, so what one may take, all together are held to too."""
+    """Anybody can become a new guest by dropping a cookie, which is why there are totals."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -43,7 +43,10 @@ class Limits(BaseModel):
             return order, []
         notice = f"The owner of this app limits replies to {self.reply_tokens:,} tokens."
         limited = replace(order, required={**order.required, "max_tokens": self.reply_tokens})
-        return limited, [notice] if chosen.get("max_tokens") not in (None, order.defaults.get("max_tokens")) else []
+        return limited, [notice] if chosen.get("max_tokens") not in (
+            None,
+            order.defaults.get("max_tokens"),
+        ) else []
 
 
 class Settings:
@@ -51,7 +54,7 @@ class Settings:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        self._values: dict[str, str] = {name: value for name, value in db.execute("SELECT * FROM settings")}
+        self._values: dict[str, str] = dict(db.execute("SELECT name, value FROM settings").fetchall())
         self.limits = Limits.model_validate_json(self.get("limits") or "{}")
 
     def get(self, name: str) -> str:
