@@ -120,7 +120,7 @@ class Victims:
         )
 
     def check(self, what, response):
-        for private in (SECRET, self.key, str(self.server.home), str(PLUGINS), str(ROOT), "Traceback"):
+        for private in (SECRET, self.key, str(self.server.home), str(PLUGINS), str(ROOT), "recent call last"):
             assert private not in response.text, f"{what} shows {private}"
         assert response.status_code < 500, what
 
