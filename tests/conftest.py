@@ -1,3 +1,5 @@
+import os
+
 import hypothesis
 import pytest
 from support import ENGINES, PLUGINS, Server
@@ -5,6 +7,10 @@ from support import ENGINES, PLUGINS, Server
 from crossfade.backends.downloads.fetch import Wanted, fetch
 from crossfade.chat.service import Service
 from crossfade.sdk import UserError
+
+# Tests run side by side, and an engine's threads that spin while they wait would starve the others.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Hundreds of processes would each compile the app.
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
@@ -15,6 +21,11 @@ def pytest_addoption(parser):
     parser.addoption("--reference", metavar="FILE", help="also check each engine against these replies")
     parser.addoption("--all", action="store_true", help="also run the slow tests and every engine's")
     parser.addoption("--gpu", action="store_true", help="run the engines' tests on real kernels")
+
+
+def pytest_xdist_auto_num_workers(config):
+    """On a GPU, one engine at a time."""
+    return 0 if config.getoption("gpu") else min(4, os.cpu_count() or 1)
 
 
 def pytest_ignore_collect(collection_path, config):

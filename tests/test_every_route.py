@@ -21,8 +21,8 @@ from crossfade.web.entrances import Entrances
 
 #: They act on the caller's own things, or show what is public.
 OPEN = re.compile(
-    r"""GET\ /(health|config/?|theme\.css|robots\.txt|favicon\.ico|manifest\.json|\{page\}/?|)
-    |GET\ /gradio_api/(app_id/?|startup-events)
+    r"""GET\ /(health|config|theme\.css|robots\.txt|favicon\.ico|manifest\.json|)
+    |GET\ /gradio_api/(app_id|startup-events)
     |GET\ /ui/(visitor|chats|model|empty-prompt|import|me|personas(/names)?)
     |POST\ /ui/(attachments|import|me/code|personas/(thumbnail|import))
     |PUT\ /ui/personas/user
@@ -120,7 +120,15 @@ class Victims:
         )
 
     def check(self, what, response):
-        for private in (SECRET, self.key, str(self.server.home), str(PLUGINS), str(ROOT), "recent call last"):
+        for private in (
+            SECRET,
+            self.key,
+            "?owner=",
+            str(self.server.home),
+            str(PLUGINS),
+            str(ROOT),
+            "recent call last",
+        ):
             assert private not in response.text, f"{what} shows {private}"
         assert response.status_code < 500, what
 
@@ -169,7 +177,7 @@ async def test_a_guest_can_do_nothing_of_the_owners_and_touch_nothing_of_another
                 "name": "Private",
                 "side": "a",
                 "code": "x",
-                "path_or_url": victims.server.log,
+                "path_or_url": victims.server.log.name,
             }
             for method, path in routes:
                 for action in ("load", "unload", "install", "cancel") if "{action}" in path else [""]:

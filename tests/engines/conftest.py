@@ -4,14 +4,21 @@ import importlib
 from functools import cache
 
 import pytest
-from harness import prepare
+from filelock import FileLock
+from harness import CACHE, prepare
 
 from crossfade.chat.service import Service
 
 
 @pytest.fixture(scope="session")
 def rig_of(pytestconfig):
-    return cache(lambda id: importlib.import_module(f"{id}_rig").rig(pytestconfig.getoption("gpu")))
+    @cache
+    def rig_of(id):
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with FileLock(CACHE / f"{id}-rig.lock"):  # Tests run in several processes.
+            return importlib.import_module(f"{id}_rig").rig(pytestconfig.getoption("gpu"))
+
+    return rig_of
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +31,11 @@ def open_service(pytestconfig, tmp_path_factory, rig_of):
         return Service(home)
 
     return open_service
+
+
+def pytest_ignore_collect(collection_path, config):
+    """In this file the stand-ins set the cache's size and the GPUs."""
+    return (config.getoption("gpu") and collection_path.name == "test_vllm.py") or None
 
 
 def pytest_collection_modifyitems(items):

@@ -28,7 +28,6 @@ pytestmark = [
     pytest.mark.anyio,
     pytest.mark.model,
     pytest.mark.slow,
-    pytest.mark.skipif("config.getoption('gpu')", reason="the stand-ins set the cache's size and the GPUs"),
 ]
 HERE = Path(__file__).parent
 CACHE_TOKENS, CHUNK_TOKENS, SLOTS = 416, 48, 6

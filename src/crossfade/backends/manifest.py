@@ -74,8 +74,8 @@ class ModelEntry(Record):
     name: str = ""
     description: str = ""
     size_gb: float | None = None
-    url: str | None = Field(None, pattern="^https?://")
-    sha256: str | None = Field(None, pattern="^[0-9a-fA-F]{64}$")
+    url: str | None = Field(default=None, pattern="^https?://")
+    sha256: str | None = Field(default=None, pattern="^[0-9a-fA-F]{64}$")
     options: dict[str, Any] = Field(default_factory=dict)
     default_on: tuple[Needs, ...] = ()
 

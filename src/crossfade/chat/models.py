@@ -168,11 +168,10 @@ class Models:
         return (await self._ask(visitor, "count", Request(history=(Message("user", text),)))).get("tokens")
 
     async def _ask(self, visitor: Visitor, op: str, request: Request) -> dict[str, Any]:
-        offered = (
-            (offer.real for offer in self._offers.to(visitor, self.current)) if not visitor.is_owner else None
+        models = (
+            [self.current] if visitor.is_owner else [o.real for o in self._offers.to(visitor, self.current)]
         )
-        model = self.current if offered is None else next(offered, None)
-        worker = model and self._pool.worker_of(model.id)
+        worker = self._pool.worker_of(models[0].id) if models and models[0] else None
         if worker is None or worker.state != "ready":
             return {}
         async with worker.exchange(op, request) as exchange:

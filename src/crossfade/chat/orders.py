@@ -89,7 +89,7 @@ class Order:
         try:
             self._sampling()  # A bad value is refused before a model is loaded or a message stored.
         except UserError as error:
-            if (name := error.param) not in self.params:
+            if (name := error.param or "") not in self.params:
                 raise
             raise UserError(str(error).replace(name, self.params[name], 1), param=self.params[name]) from None
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx2
 import huggingface_hub as hub
-from huggingface_hub.utils import build_hf_headers
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from crossfade.backends.downloads import disk
 from crossfade.backends.downloads.transfer import Part, Progress, Transfer

@@ -1,0 +1,5 @@
+api: 1
+name: Clock
+description: Twenty times a second, says who asked, the token's number and the time.
+models:
+  - id: ticks
