@@ -61,6 +61,7 @@ def page_routes(service: Service) -> APIRouter:
 
     @router.post("/chats/{chat}/stop", status_code=204)
     async def stop(request: Request, chat: str) -> None:
+        service.chats.listing.get(request.state.visitor, chat)
         await service.chats.stop(request.state.visitor, chat)
 
     @router.post("/chats/{chat}/messages/{message}/select", status_code=204)

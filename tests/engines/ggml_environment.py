@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from engines.harness import CACHE
+from filelock import FileLock
 
 from crossfade.backends.environments import find_python
 from crossfade.backends.manifest import read_manifest
@@ -25,9 +26,11 @@ def home_with(id):
     with suppress(OSError, TypeError):
         processor = re.search(r"^(flags|Features).*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0]
     home = CACHE / "ggml" / f"home-{hashlib.sha256(processor.encode()).hexdigest()[:8]}"
-    if not _python(id, home):
-        command = [sys.executable, "-P", "-m", "crossfade", "plugin", "install", id, "--home", home]
-        subprocess.run(command, stdout=sys.stderr, check=True)
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home / f"{id}.lock"):
+        if not _python(id, home):
+            command = [sys.executable, "-P", "-m", "crossfade", "plugin", "install", id, "--home", home]
+            subprocess.run(command, stdout=sys.stderr, check=True)
     return home
 
 

@@ -67,7 +67,9 @@ async def measured(models: Models, visitor: Visitor, files: Sequence[Attachment]
 
     Until a model has loaded neither is known, and it is the reply that says what did not fit.
     """
-    context = models.status(visitor, models.current.id if models.current and visitor.is_owner else None).context_length
+    context = models.status(
+        visitor, models.current.id if models.current and visitor.is_owner else None
+    ).context_length
     if not context:
         return [replace(file, tokens=None) for file in files]
     try:
