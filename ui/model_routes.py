@@ -66,6 +66,7 @@ def model_routes(service: Service) -> APIRouter:
         return {
             "memory": asdict(memory),
             "current": models.current and models.current.id,
+            "latest": models.latest and models.latest.id,
             "backends": backends,
         }
 

@@ -3,7 +3,7 @@
 import { chatRow } from "./chat_row.js";
 import { call, canvas, getJson, h, publish, subscribe, url } from "./dom.js";
 import { keepDraft } from "./drafts.js";
-import { iconButton } from "./parts.js";
+import { iconButton, storedNote } from "./parts.js";
 import { hint, newChat } from "./shortcuts.js";
 
 const PAGE = 50;
@@ -28,7 +28,7 @@ export function mount({ element }) {
   const toasts = h("div", { role: "status" });
   const view = (name, label) => h("button", { "data-icon": name, click: () => publish("view", name) }, label);
   const owners = [view("models", "Models"), view("sharing", "Share")];
-  const guests = [view("guest", "Your data"), h("p", { class: "stored" }, "Your chats are stored on the owner's machine.")];
+  const guests = [view("guest", "Your data")];
   for (const part of [...owners, ...guests]) part.hidden = true;
   canvas(element, { "aria-label": "Chats" }, "nav").append(
     h("div", { class: "brand" }, h("img", { src: url("static/logo.svg"), alt: "" }), "Crossfade"),
@@ -45,6 +45,7 @@ export function mount({ element }) {
       view("archive", "Import and export"),
       view("shortcuts", "Keyboard shortcuts"),
       ...guests,
+      storedNote(),
     ),
   );
 
@@ -141,7 +142,10 @@ export function mount({ element }) {
     event.stopPropagation();
   });
   new IntersectionObserver((seen) => seen.at(-1).isIntersecting && load(chats.length)).observe(more);
-  getJson("visitor").then((visitor) => (visitor?.owner ? owners : guests).forEach((part) => (part.hidden = false)));
+  getJson("visitor").then((visitor) => {
+    document.body.classList.toggle("guest", !visitor?.owner);
+    for (const part of visitor?.owner ? owners : guests) part.hidden = false;
+  });
   document.addEventListener("visibilitychange", () => document.hidden || load());
   subscribe("chats", () => load());
   subscribe("chat", (id) => {

@@ -18,10 +18,13 @@ export function mount({ element }) {
   });
   const memory = h("small");
   const shelves = h("div");
-  const paste = (event) => {
+  async function paste(event) {
     event.preventDefault();
-    if (search.value.trim()) act("load", search.value).then((done) => done && ((search.value = ""), draw()));
-  };
+    if (!search.value.trim() || !(await act("load", search.value))) return;
+    search.value = "";
+    draw();
+    shelves.querySelector(`[aria-label="${CSS.escape(known.latest)}"]`)?.scrollIntoView({ block: "nearest" });
+  }
   const list = h(
     "div",
     { class: "models" },

@@ -6,6 +6,9 @@ import { h } from "./dom.js";
 export const iconButton = (icon, label, click, title = label) =>
   h("button", { class: "tool", "data-icon": icon, "aria-label": label, title, click });
 
+/** Only guests see it. */
+export const storedNote = () => h("small", { class: "stored" }, "Your chats are stored on the owner's machine.");
+
 export const megabytes = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1000)} kB` : `${(bytes / 1e6).toFixed(1)} MB`);
 
 /** For what can't be undone: the first press only changes the label. */

@@ -1,6 +1,7 @@
 // What an empty chat shows.
 
 import { h, url } from "./dom.js";
+import { storedNote } from "./parts.js";
 
 export function welcome(examples, choose) {
   const card = (example, index) =>
@@ -24,5 +25,6 @@ export function welcome(examples, choose) {
     h("h1", {}, "Two personas, one voice"),
     h("p", {}, "The slider mixes them for every token. Blend the two, or push one past itself."),
     h("div", { class: "examples" }, ...examples.map(card)),
+    storedNote(),
   );
 }

@@ -19,7 +19,7 @@ from crossfade.sdk._wire import Line
 
 #: A worker is taken to hang if it says nothing for this long: after a Stop, during a reply, or as it loads.
 HANG_SECONDS = 60.0
-SILENT_REPLY_SECONDS = 300.0
+SILENT_REPLY_SECONDS = 600.0
 SILENT_LOAD_SECONDS = 1800.0
 
 #: Gets the worker, its weights' size in GB, and whether they are a folder. Returns when there is room.
