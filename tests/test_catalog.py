@@ -109,6 +109,9 @@ def test_the_default_suits_the_hardware(catalog, hardware, expected):
         ("someone/Model-EXL2", "exl2", None, None),
         ("https://hf.co/someone/model-exl2/tree/4.0bpw", "exl2", "someone/model-exl2", "4.0bpw"),
         ("someone/Model-GGUF", "llamacpp", None, None),
+        ("hf.co/someone/Model-GGUF-Imatrix", "llamacpp", "someone/Model-GGUF-Imatrix", None),
+        ("https://huggingface.co/gpt2", "hf", "gpt2", None),
+        ("https://huggingface.co/a/b/discussions/3", "hf", "a/b", None),
         ("someone/model/q4/model.Q4_K_M.gguf", "llamacpp", None, None),
         ("https://huggingface.co/a/b/resolve/main/c.gguf?download=true", "llamacpp", "a/b/c.gguf", None),
         (

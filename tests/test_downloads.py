@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from fake_hub import COMMITS, FILES, WEIGHTS, FakeHub, point_at
+from huggingface_hub import constants
 from support import generate, order, until, write_plugin
 
 from crossfade.backends.downloads import disk, transfer
@@ -55,6 +56,37 @@ def test_the_time_left_goes_by_what_this_run_has_received(tmp_path, monkeypatch)
 def test_a_half_fetched_model_is_finished(hub):
     assert not (get("test/open", "tokenizer") / "model.safetensors").exists()
     assert (get("test/open") / "model.safetensors").exists()
+
+
+def test_weights_that_another_program_fetched_get_their_tokenizer(hub):
+    (get("test/open") / "tokenizer.json").unlink()
+    hub.sent = 0
+    assert (get("test/open") / "tokenizer.json").exists()
+    assert hub.sent == 0
+
+
+def test_without_symbolic_links_a_model_is_stored_once(hub, monkeypatch, tmp_path):
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_SYMLINKS", True)
+    assert not (get("test/open") / "model.safetensors").is_symlink()
+    assert sum(path.stat().st_size > 1e6 for path in tmp_path.rglob("*") if path.is_file()) == 1
+
+
+def test_a_file_is_still_found_when_its_repository_has_moved_on(hub, monkeypatch):
+    path = get("test/open/tiny.gguf", "file")
+    monkeypatch.setitem(COMMITS, "main", "c" * 40)
+    get("test/open/big/x-00001-of-00002.gguf", "file")
+    hub.requests = 0
+    assert (get("test/open/tiny.gguf", "file"), hub.requests) == (path, 0)
+
+
+def test_part_of_a_file_that_has_changed_since_is_not_kept(hub, tmp_path, monkeypatch):
+    url = f"{hub.url}/plain/tiny.gguf"
+    draft = transfer.part_at(url, disk.place_for(url, tmp_path), None, {}).draft
+    draft.parent.mkdir()
+    draft.write_bytes(WEIGHTS[:1000])
+    monkeypatch.setitem(FILES, "tiny.gguf", changed := b"new" + WEIGHTS)
+    assert get(url, "file", folder=tmp_path).read_bytes() == changed
+    assert not draft.exists()
 
 
 def test_a_revision(hub):

@@ -82,3 +82,8 @@ def test_rendering_as_it_grows_equals_rendering_at_once(lines, newline):
     text, renderer = newline.join(lines), Renderer()
     for end in range(len(text) + 1):
         assert renderer.blocks(text[:end]) == Renderer().blocks(text[:end])
+
+
+@pytest.mark.parametrize("text", ["[a " * 60_000, "*a* " * 100_000], ids=["slow", "long"])
+def test_what_would_hold_up_the_server_is_shown_as_plain_text(text):
+    assert Renderer().blocks(f"<b>\n{text}") == [f"<p>&lt;b&gt;<br>{text}</p>"]

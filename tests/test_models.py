@@ -2,12 +2,13 @@
 
 import json
 import os
+import threading
 
 import pytest
 from fake_hub import FakeHub, point_at
 from support import PLUGINS, TEXT_PLUGIN, generate, order, until, write_plugin
 
-from crossfade.backends import pool
+from crossfade.backends import plugin, pool
 from crossfade.backends.downloads.fetch import Wanted, fetch
 from crossfade.backends.hardware import Memory
 from crossfade.chat.orders import Order
@@ -35,7 +36,7 @@ def sized(service, monkeypatch):
         "models: [{id: a, size_gb: 3}, {id: b, size_gb: 3}, {id: c, size_gb: 3}, {id: huge, size_gb: 30}]"
     )
     write_plugin(service.home / "plugins/sized", TEXT_PLUGIN.format("'hi'"), f"api: 1\nname: Sized\n{models}")
-    monkeypatch.setattr(Memory, "detect", lambda: Memory(10, 10 - 4.05 * len(loaded(service))))
+    monkeypatch.setattr(Memory, "detect", lambda _: Memory(10, 10 - 4.05 * len(loaded(service))))
 
 
 async def test_models_stay_loaded_while_memory_allows_and_the_stalest_gives_way(service, sized):
@@ -62,8 +63,48 @@ async def test_a_files_real_size_is_what_room_is_made_for(service, sized, tmp_pa
     for size, stays in ((1, True), (6_000_000_000, False)):
         with (tmp_path / "model.big").open("wb") as sparse:
             sparse.truncate(size)
-        await load(service, str(tmp_path / "model.big"), afresh=True)
+        await service.models.reload(OWNER, str(tmp_path / "model.big")).ready()
         assert ("sized:a" in loaded(service)) == stays
+
+
+async def test_a_load_that_is_cancelled_while_room_is_made_blocks_no_other(service, sized, monkeypatch):
+    measuring, cancelled, detect = threading.Event(), threading.Event(), Memory.detect
+    await load(service, "sized:a")
+    monkeypatch.setattr(Memory, "detect", lambda gpu: (measuring.set(), cancelled.wait(), detect(gpu))[-1])
+    worker = service.models.load(OWNER, service.models.resolve(OWNER, "sized:huge"))
+    await until(measuring.is_set)
+    service.models.unload(OWNER, "sized:huge")
+    cancelled.set()
+    await worker.gone()
+    await load(service, "sized:b")
+    assert loaded(service) == {"sized:a", "sized:b"}
+
+
+async def test_an_engine_that_takes_the_gpu_displaces_only_what_is_on_it(service, monkeypatch, tmp_path):
+    monkeypatch.setattr(plugin, "has_nvidia_gpu", lambda: True)
+    monkeypatch.setattr(
+        Memory, "detect", lambda gpu: Memory(24, 24 - 4 * ("card:small" in loaded(service)), gpu)
+    )
+    code = (
+        TEXT_PLUGIN.format("'hi'")
+        + f"\nload = lambda m: m.folder({str(tmp_path)!r}, gpu_share=0.9 * (m.id == 'greedy')) and G()"
+    )
+    for name, more in (("card", "gpu: true"), ("plain", "")):
+        write_plugin(
+            service.home / "plugins" / name,
+            code,
+            f"api: 1\nname: X\nmodels: [{{id: small}}, {{id: greedy}}]\n{more}",
+        )
+    for id in ("plain:small", "card:small", "card:greedy"):
+        await load(service, id)
+    assert loaded(service) == {"plain:small", "card:greedy"}
+
+
+async def test_the_revision_in_a_pasted_address_is_remembered(service):
+    manifest = "api: 1\nname: X\nhub: true\nclaims: [someone/*]\noptions: {revision: {}}"
+    write_plugin(service.home / "plugins/mine", TEXT_PLUGIN.format("'hi'"), manifest)
+    await service.models.open(OWNER, "https://huggingface.co/someone/model/tree/6.0bpw").ready()
+    assert service.models.resolve(OWNER, None).options["revision"] == "6.0bpw"
 
 
 async def test_plugins_of_unknown_size_are_bounded_in_number(service, monkeypatch):
@@ -83,6 +124,7 @@ async def test_a_request_for_another_loaded_model_does_not_change_the_current_on
     service.models.unload(OWNER, "echo:parrot")
     assert service.models.select(OWNER, "echo:parrot")
     assert (service.models.current.id, service.models.status(OWNER).state) == ("echo:parrot", "idle")
+    assert service.models.choose_for_api(OWNER, None).id == "pieces:bars"
     assert not service.models.select(OWNER, "hf:never/loaded")
 
 
@@ -90,7 +132,8 @@ async def test_options_and_the_last_model_are_remembered(service):
     await service.models.reload(OWNER, "scripted:slow", {"context": "300", "delay": ""}).ready()
     await generate(service, "scripted:bytes", "hi", order(), context=400)  # As a command's flag: not kept.
     with pytest.raises(UserError, match="mend"):
-        await load(service, "scripted:broken", remember=True)
+        await service.models.reload(OWNER, "scripted:broken", {"context": 99}).ready()
+    assert service.models.resolve(OWNER, "scripted:broken").options["context"] == 8192
     async with Service(service.home, [PLUGINS]) as restarted:
         model = restarted.models.resolve(OWNER, None)
         assert (model.id, model.options["context"], model.options["delay"]) == ("scripted:slow", 300, 0.02)

@@ -158,6 +158,22 @@ async def test_a_bad_limit_is_refused_and_changes_nothing(service, name, value):
     assert (refusal.value.param, service.sharing.settings.limits.replies_at_once) == (name, 2)
 
 
+async def test_a_personas_size_counts_as_storage_and_a_refused_message_is_not_stored(shared):
+    limit(shared, total_storage_mb=0.015, requests_a_minute=1)
+    chat = await shared.chats.send(ANN, None, "x", order(a="a" * 10_000))
+    with pytest.raises(UserError, match="is full"):
+        await shared.chats.send(BOB, None, "x", order(a="a" * 10_000))
+    with pytest.raises(UserError, match="a minute"):
+        await shared.chats.send(ANN, chat, "again", order())
+    assert len(shared.chats.thread(ANN, chat)) == 2
+
+
+def test_stop_strings_are_bounded_wherever_they_come_from():
+    for stop in (["x" * 1001], list(map(str, range(257)))):
+        with pytest.raises(UserError, match="stop may hold"):
+            order(stop=stop)
+
+
 async def test_guests_pick_among_what_is_loaded_and_offered_and_never_cause_a_load(shared):
     models = shared.models
     await models.load(OWNER, models.resolve(OWNER, "echo:parrot")).ready()

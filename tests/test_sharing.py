@@ -120,6 +120,16 @@ def test_a_recovery_code_an_erasure_and_a_removal(proxied):
     assert proxied.http.delete("/ui/sharing/guests/owner").status_code == 404
 
 
+def test_an_event_cannot_make_gradio_fetch_a_file(proxied):
+    event = next(
+        e for e in proxied.http.get("/config").json()["dependencies"] if e["backend_fn"] and e["inputs"]
+    )
+    file = {"path": f"{proxied.url}/health", "meta": {"_type": "gradio.FileData"}}
+    body = {"data": [file] * len(event["inputs"]), "fn_index": event["id"]}
+    answer = proxied.http.post("/gradio_api/run/predict", json=body)
+    assert (answer.status_code, answer.json()) == (400, {"error": "This is not one of the page's events."})
+
+
 def test_a_guests_import_stops_at_their_storage(proxied):
     proxied.http.patch("/ui/sharing/limits", json={"storage_mb": 0.01})
     with stranger(proxied) as guest:

@@ -38,6 +38,7 @@ def archive_routes(service: Service) -> APIRouter:
     @router.get("/export")
     async def export(request: Request, format: str = "json", chat: str | None = None) -> StreamingResponse:
         visitor, media_type = request.state.visitor, format_named(format).media_type
+        service.sharing.guests.spend_request(visitor)
         title = "" if chat is None else await service.archive.title(visitor, chat)
         pieces = service.archive.export(visitor, format, chat)
         response = _Begun(await anext(pieces), pieces, media_type)

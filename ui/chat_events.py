@@ -14,13 +14,15 @@ from crossfade.sdk import _checks as check
 
 from .drafts import composed, revised
 from .examples import EXAMPLES
-from .views import MessageView, short_name
+from .transcript import Rendering
+from .views import short_name
 from .widgets import Updates
 from .wiring import Events, Values, fresh
 
 
 class ChatEvents(Events):
     def connect(self) -> None:
+        self._rendering = Rendering()
         page, fader, picker = self._page, self._page.crossfader, self._page.picker
         mix = [*fader.controls, *page.sampling.controls]
         turn = [page.transcript, picker.backend, picker.model, *mix]
@@ -99,8 +101,8 @@ class ChatEvents(Events):
 
     async def _greet(self, visitor: Visitor, values: Values, _: Any) -> Updates:
         persona = self._persona_a(visitor, values)
-        view = MessageView(greeting(persona)).whole() if persona and persona.greeting else None
-        return {self._page.greeting: fresh(view=view)}
+        views = await self._rendering(visitor, [greeting(persona)] if persona and persona.greeting else [])
+        return {self._page.greeting: fresh(view=next(iter(views), None))}
 
     def _persona_a(self, visitor: Visitor, values: Values) -> Persona | None:
         return self._service.personas(visitor).find(str(values[self._page.crossfader.a.name]))

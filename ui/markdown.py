@@ -2,6 +2,7 @@
 
 import html
 import re
+import time
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
+_MOST_CHARACTERS, _MOST_HIGHLIGHTED = 300_000, 30_000
 _MATH_ATTRIBUTES = frozenset(
     ("accent", "columnalign", "display", "displaystyle", "fence", "form", "linethickness", "mathvariant")
 ) | {"movablelimits", "notation", "stretchy"}
@@ -32,6 +34,24 @@ _MATH = re.compile(
 _TIMES = re.compile(r"(?<=[A-Za-z0-9])\*(?=[A-Za-z0-9(])|(?<=\d)\*\*(?=\d)")
 
 
+class _TooSlow(Exception):
+    pass
+
+
+class _Budget:
+    """In this thread's own processor time, so a busy machine changes nothing. Prose needs a tenth of it."""
+
+    def __init__(self, characters: int) -> None:
+        if characters > _MOST_CHARACTERS:
+            raise _TooSlow
+        self._deadline = time.thread_time() + min(0.25 + characters / 50_000, 1)
+
+    def check(self) -> bool:
+        if time.thread_time() > self._deadline:
+            raise _TooSlow
+        return False
+
+
 class Renderer:
     """Renders one reply as it grows. Blocks that later text can't change are rendered once."""
 
@@ -40,10 +60,18 @@ class Renderer:
         self._settled_lines = 0
 
     def blocks(self, text: str) -> list[str]:
+        """What would take too long is shown as plain text, since anybody can write a message."""
         lines = re.split(r"\r\n?|\n", text)[self._settled_lines :]
+        source = "\n".join(lines)
+        try:
+            return self._render(source, _Budget(len(source)))
+        except _TooSlow:
+            return [*self._settled, f"<p>{'<br>'.join(map(html.escape, lines))}</p>"]
+
+    def _render(self, source: str, budget: "_Budget") -> list[str]:
         parser = _parser()
         groups: list[list[Token]] = []
-        for token in parser.parse("\n".join(lines)):
+        for token in parser.parse(source, {"budget": budget}):
             if token.level == 0 and token.nesting >= 0:
                 groups.append([])
             groups[-1].append(token)
@@ -61,6 +89,8 @@ def _parser() -> MarkdownIt:
     parser = MarkdownIt("js-default", {"breaks": True, "highlight": _highlight})
     # Both would make characters vanish: `&lt;`, and a line such as `[1]: source`.
     parser.disable(["entity", "reference"])
+    parser.block.ruler.before("table", "budget", lambda state, *_: state.env["budget"].check())
+    parser.inline.ruler.before("escape", "budget", lambda state, _: state.env["budget"].check())
     parser.inline.ruler.before("escape", "math", _math)
     parser.inline.ruler.before("emphasis", "times", _times)
     parser.add_render_rule("image", _render_image)
@@ -69,6 +99,8 @@ def _parser() -> MarkdownIt:
 
 
 def _highlight(code: str, language: str, _: str) -> str:
+    if len(code) > _MOST_HIGHLIGHTED:
+        return ""
     try:
         lexer = get_lexer_by_name(language, stripnl=False, ensurenl=False)
     except ClassNotFound:

@@ -68,7 +68,10 @@ class ModelPicker:
         if not visitor.is_owner:
             self._models.select(visitor, self._models.choose(visitor, name).id)
         elif name:
-            self._models.load(visitor, self._models.as_loaded(visitor, f"{backend}:{name}"), remember=True)
+            try:
+                self._models.open(visitor, f"{backend}:{name}")
+            except UserError:
+                self._models.open(visitor, name)  # What was typed may be for another backend.
         return {}
 
 

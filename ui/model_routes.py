@@ -44,7 +44,7 @@ def model_routes(service: Service) -> APIRouter:
     @router.get("/models")
     async def inventory(request: Request) -> dict[str, Any]:
         visitor = request.state.visitor
-        memory, shelves = await asyncio.to_thread(service.inventory.read, visitor, models.in_use(visitor))
+        memories, shelves = await asyncio.to_thread(service.inventory.read, visitor, models.in_use(visitor))
         backends = []
         for plugin, items in shelves:
             install = service.installs.status(visitor, plugin.id)
@@ -64,7 +64,7 @@ def model_routes(service: Service) -> APIRouter:
                 }
             )
         return {
-            "memory": asdict(memory),
+            "memories": list(map(asdict, memories)),
             "current": models.current and models.current.id,
             "latest": models.latest and models.latest.id,
             "backends": backends,
@@ -89,7 +89,7 @@ def model_routes(service: Service) -> APIRouter:
         visitor = request.state.visitor
         match action:
             case "load":
-                models.load(visitor, models.as_loaded(visitor, id), remember=True)
+                models.open(visitor, id)
             case "unload":
                 models.unload(visitor, id)
             case "install":

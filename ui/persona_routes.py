@@ -63,7 +63,9 @@ def persona_routes(service: Service) -> APIRouter:
 
     @router.put("/one")
     async def save(request: Request, persona: str | None = None) -> dict[str, str]:
-        return {"name": await asyncio.to_thread(gallery(request).save, await _form(request), persona)}
+        name = await asyncio.to_thread(gallery(request).save, await _form(request), persona)
+        service.sharing.guests.recount(request.state.visitor)
+        return {"name": name}
 
     @router.delete("/one", status_code=204)
     def delete(request: Request, persona: str) -> None:
@@ -71,9 +73,9 @@ def persona_routes(service: Service) -> APIRouter:
 
     @router.post("/copy")
     async def duplicate(request: Request, persona: str) -> dict[str, str]:
-        service.sharing.guests.spend_request(request.state.visitor)
-        service.sharing.guests.make_room(request.state.visitor)
-        return {"name": await asyncio.to_thread(gallery(request).duplicate, persona)}
+        async with service.sharing.guests.uploading(request.state.visitor):
+            service.sharing.guests.make_room(request.state.visitor)
+            return {"name": await asyncio.to_thread(gallery(request).duplicate, persona)}
 
     @router.put("/user", status_code=204)
     async def set_user(request: Request) -> None:

@@ -12,14 +12,14 @@ from crossfade.chat.service import Service
 from crossfade.sdk import Message, UserError
 
 from .drafts import revised
-from .transcript import transcript
+from .transcript import Rendering, transcript
 from .uploads import uploaded
 
 Fields = Annotated[dict[str, Any], Body()]
 
 
 def page_routes(service: Service) -> APIRouter:
-    router = APIRouter(prefix="/ui")
+    router, rendering = APIRouter(prefix="/ui"), Rendering()
 
     @router.get("/visitor")
     async def visitor(request: Request) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def page_routes(service: Service) -> APIRouter:
 
     @router.get("/chats/{chat}")
     async def follow(request: Request, chat: str, have: int | None = None) -> StreamingResponse:
-        lines = transcript(service.chats, request.state.visitor, chat, have)
+        lines = transcript(service.chats, rendering, request.state.visitor, chat, have)
         return StreamingResponse(lines, media_type="application/x-ndjson")
 
     @router.patch("/chats/{chat}", status_code=204)

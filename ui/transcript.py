@@ -10,7 +10,9 @@ It ends with the reply, so an idle tab holds no connection.
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from crossfade.chat.chats import Chats
@@ -24,24 +26,42 @@ _FRAME_SECONDS = 1 / 30
 _BATCH = 20
 
 
-def transcript(chats: Chats, visitor: Visitor, chat: str, have: int | None) -> AsyncIterator[str]:
+class Rendering:
+    """Off the event loop, so that other visitors' tokens go out meanwhile, and for one guest at a time."""
+
+    def __init__(self) -> None:
+        self._guests_turn = asyncio.Lock()
+
+    async def __call__(self, visitor: Visitor, messages: Sequence[StoredMessage]) -> list[dict[str, Any]]:
+        async with nullcontext() if visitor.is_owner else self._guests_turn:
+            return await asyncio.to_thread(lambda: [MessageView(message).whole() for message in messages])
+
+
+def transcript(
+    chats: Chats, render: Rendering, visitor: Visitor, chat: str, have: int | None
+) -> AsyncIterator[str]:
     """`have` is the last finished message that the tab shows. A refusal is raised before the first line."""
     thread = chats.thread(visitor, chat)
     keep = len(set(chats.path(visitor, chat, have)) & {m.id for m in thread}) if have else 0
     head = {"title": chats.listing.get(visitor, chat).title, "count": len(thread), "keep": keep}
     starts = range(keep, len(thread), _BATCH)
     # A chat opens at its end, but a new version is read from where it begins.
-    lines = _lines(head, thread, starts if have else starts[::-1], chats.live(visitor, chat))
+    lines = _lines(
+        partial(render, visitor), head, thread, starts if have else starts[::-1], chats.live(visitor, chat)
+    )
     return (json.dumps(line) + "\n" async for line in lines)
 
 
 async def _lines(
-    head: dict[str, Any], thread: list[StoredMessage], starts: range, live: LiveReply | None
+    render: Callable[[Sequence[StoredMessage]], Awaitable[object]],
+    head: dict[str, Any],
+    thread: list[StoredMessage],
+    starts: range,
+    live: LiveReply | None,
 ) -> AsyncIterator[dict[str, Any]]:
     yield {**head, "context": _context(thread)}
     for at in starts:
-        yield {"at": at, "messages": [MessageView(message).whole() for message in thread[at : at + _BATCH]]}
-        await asyncio.sleep(0)  # Other visitors' tokens go out in between.
+        yield {"at": at, "messages": await render(thread[at : at + _BATCH])}
     if live is None or thread[-1] is not live.message:
         return
     view = MessageView(live.message)

@@ -1,5 +1,6 @@
 """Takes a file that a script sends as a request's whole body. Gradio's own uploads are open to anyone."""
 
+import asyncio
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -10,6 +11,9 @@ from starlette.requests import ClientDisconnect
 
 from crossfade.sdk import UserError
 
+# Guests upload in turns, so one that stalls must not keep its turn.
+_GUEST_SECONDS = 300
+
 
 @asynccontextmanager
 async def uploaded(request: Request, limit: int, *, kept: bool = False) -> AsyncIterator[tuple[Path, str]]:
@@ -19,22 +23,28 @@ async def uploaded(request: Request, limit: int, *, kept: bool = False) -> Async
     """
     request.state.body_limit = limit + 2**20  # In place of the app's own, so that ours speaks first.
     name = request.query_params.get("name", "")[:200] or "The file"
-    too_large = UserError(f"{name} is larger than {limit / 2**20:,.0f} MiB.", code="too_large")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
     guests, visitor = request.app.state.service.sharing.guests, request.state.visitor
-    guests.spend_request(visitor)
-    with tempfile.TemporaryDirectory(prefix="crossfade-") as folder:
-        path = Path(folder) / "upload"
-        try:
-            with path.open("wb") as file:
-                async for chunk in request.stream():
-                    if file.tell() + len(chunk) > limit:
-                        raise too_large
-                    file.write(chunk)
-        except ClientDisconnect:
-            raise UserError(f"The upload of {name} was cut off.") from None
-        except OSError as error:
-            raise UserError(f"{name} could not be stored: {error.strerror}.") from None
-        guests.make_room(visitor, path.stat().st_size if kept else 0)
-        yield path, name
+    async with guests.uploading(visitor) as storage:
+
+        def check(size: int) -> None:
+            if size > limit:
+                raise UserError(f"{name} is larger than {limit / 2**20:,.0f} MiB.", code="too_large")
+            if kept and size > storage:
+                guests.make_room(visitor, size)
+
+        check(int(request.headers.get("content-length", 0)))
+        with tempfile.TemporaryDirectory(prefix="crossfade-") as folder:
+            path = Path(folder) / "upload"
+            try:
+                with path.open("wb") as file:
+                    async with asyncio.timeout(None if visitor.is_owner else _GUEST_SECONDS):
+                        async for chunk in request.stream():
+                            check(file.tell() + len(chunk))
+                            file.write(chunk)
+            except (ClientDisconnect, TimeoutError):
+                raise UserError(f"The upload of {name} was cut off, or too slow.") from None
+            except OSError as error:
+                raise UserError(f"{name} could not be stored: {error.strerror}.") from None
+            if kept:
+                guests.make_room(visitor, path.stat().st_size)
+            yield path, name

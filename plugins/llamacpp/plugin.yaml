@@ -4,7 +4,7 @@ description: GGUF files, on the CPU or a GPU. Installing it compiles llama.cpp, 
 # One version, since the low-level API changes from each to the next.
 requires: [llama-cpp-python==0.3.38, psutil]
 files: ["*.gguf"]
-claims: ["*gguf"]
+claims: ["*gguf*"]
 options:
   context_length:
     label: Context length

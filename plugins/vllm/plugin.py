@@ -23,7 +23,8 @@ def load(model: ModelSpec) -> Engine:
     else:
         check_gpus(options)
 
-    folder = tokenizer = model.folder(revision=options["revision"]).absolute()
+    share = options["gpu_memory_utilization"]
+    folder = tokenizer = model.folder(revision=options["revision"], gpu_share=share).absolute()
     if options["tokenizer"]:
         tokenizer = model.folder(options["tokenizer"], weights=False).absolute()
     if options["ray_address"]:

@@ -84,8 +84,8 @@ export function mount({ element }) {
 
   function draw() {
     if (!known) return;
-    const { free_gb, total_gb, on_gpu } = known.memory;
-    memory.textContent = `${gigabytes(free_gb)} of ${gigabytes(total_gb)} of ${on_gpu ? "GPU " : ""}memory is free.`;
+    const free = (m) => `${gigabytes(m.free_gb)} of ${gigabytes(m.total_gb)} of ${m.on_gpu ? "GPU " : ""}memory is free.`;
+    memory.textContent = known.memories.map(free).join(" ");
     const words = search.value.toLowerCase().split(/\s+/);
     const matches = (model) => words.every((word) => `${model.id} ${model.name}`.toLowerCase().includes(word));
     const actions = { act, showLog, showOptions };

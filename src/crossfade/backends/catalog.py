@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from crossfade.backends.downloads import disk
-from crossfade.backends.hardware import Hardware
+from crossfade.backends.hardware import Hardware, prefers_gpu
 from crossfade.backends.manifest import ModelEntry
 from crossfade.backends.plugin import Plugin, PluginFolders, children
 from crossfade.backends.remembered import RememberedFile
@@ -36,6 +36,17 @@ class Model:
     def id(self) -> str:
         return f"{self.plugin.id}:{self.name}"
 
+    @property
+    def prefers_gpu(self) -> bool:
+        return bool(self.plugin.manifest and prefers_gpu(self.plugin.manifest, self.options))
+
+    @property
+    def chosen_options(self) -> dict[str, Any]:
+        """Those that differ from what its list and its manifest say."""
+        assert self.plugin.manifest
+        usual = self.plugin.manifest.parse_options(self.entry.options)
+        return {name: value for name, value in self.options.items() if value != usual[name]}
+
     def same_as(self, other: "Model") -> bool:
         return (self.plugin, self.name, self.options) == (other.plugin, other.name, other.options)
 
@@ -55,7 +66,9 @@ class Catalog:
         if not plugin.manifest:
             return []
         remembered = self.remembered.read()
-        local = filter(plugin.reads, children(self._model_folder))
+        local = (
+            p for p in children(self._model_folder) if plugin.reads(p) and disk.shards(p.name)[0] == p.name
+        )
         used = (id.partition(":")[2] for id in remembered.options if id.startswith(f"{plugin.id}:"))
         entries: dict[str, ModelEntry] = {}
         for entry in (

@@ -4,13 +4,14 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
 import psutil
 
-from crossfade.backends.manifest import Needs
+from crossfade.backends.manifest import Manifest, Needs
 
 
 @dataclass(frozen=True)
@@ -38,28 +39,46 @@ class Hardware:
 
 
 @dataclass(frozen=True)
+class Weights:
+    size_gb: float
+    is_folder: bool = False
+    #: The share of the GPUs' memory that the engine takes, whatever the size.
+    gpu_share: float = 0
+
+
+@dataclass(frozen=True)
 class Memory:
-    """Where models go: the GPUs' memory if there are any, else the machine's."""
+    """The machine's, or the GPUs'."""
 
     total_gb: float
     free_gb: float
     on_gpu: bool = False
 
     @classmethod
-    def detect(cls) -> "Memory":
-        if total := _nvidia_memory_gb("total"):
+    def detect(cls, on_gpu: bool) -> "Memory":
+        if on_gpu and (total := _nvidia_memory_gb("total")):
             return cls(total, _nvidia_memory_gb("free"), on_gpu=True)
         memory = psutil.virtual_memory()
         return cls(memory.total / 1e9, memory.available / 1e9)
 
-    def needed_for(self, size_gb: float, *, is_folder: bool) -> float:
+    def needed_for(self, weights: Weights) -> float:
         """An estimate, with the cache and the engine. Most CPUs run a folder's 16-bit weights in 32 bits."""
-        widened = is_folder and not self.on_gpu and platform.machine() != "arm64"
-        return size_gb * (2 if widened else 1) * 1.15 + 0.6
+        widened = weights.is_folder and not self.on_gpu and platform.machine() != "arm64"
+        estimate = weights.size_gb * (2 if widened else 1) * 1.15 + 0.6
+        return max(estimate, weights.gpu_share * self.total_gb * self.on_gpu)
 
 
-def has_gpu() -> bool:
-    return _nvidia_memory_gb("total") > 0 or Path("/dev/kfd").exists()  # The second is ROCm's.
+def prefers_gpu(manifest: Manifest, options: Mapping[str, object]) -> bool:
+    """A guess. Backends that read single files are mostly built for the CPU, and map the file in any case."""
+    return manifest.gpu or (manifest.hub and options.get("device") != "cpu" and _cuda_is_usable())
+
+
+def has_nvidia_gpu() -> bool:
+    return _nvidia_memory_gb("total") > 0
+
+
+def has_rocm() -> bool:
+    return Path("/dev/kfd").exists()
 
 
 def _cuda_is_usable() -> bool:
@@ -72,9 +91,10 @@ def _cuda_is_usable() -> bool:
 
 
 def _nvidia_memory_gb(which: str) -> float:
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) in ("", "-1"):
         return 0
     query = ["nvidia-smi", f"--query-gpu=memory.{which}", "--format=csv,noheader,nounits"]
+    query += [f"--id={visible}"] if visible else []
     try:
         mebibytes = subprocess.run(query, capture_output=True, text=True, timeout=5, check=True).stdout
         return sum(map(float, mebibytes.split())) * 2**20 / 1e9

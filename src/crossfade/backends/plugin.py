@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from crossfade.backends.environments import find_python
-from crossfade.backends.hardware import has_gpu
+from crossfade.backends.hardware import has_nvidia_gpu, has_rocm
 from crossfade.backends.manifest import Manifest, read_manifest
 from crossfade.sdk import UserError
 
@@ -79,19 +79,19 @@ class PluginFolders:
             manifest = read_manifest(folder)
         except UserError as error:
             return Plugin(id, folder, None, str(error))
-        if manifest.gpu and not self._has_gpu:
-            problem = (
-                "It needs a GPU, and none was found. Install the GPU's driver, or choose another backend."
-            )
+        python = find_python(manifest.requires, self.environments / id)
+        # PyPI's builds are for NVIDIA, so with another GPU it runs only if the owner has installed one.
+        if manifest.gpu and not (self._has_gpu or (python and has_rocm())):
+            problem = "It needs a GPU from NVIDIA, and none was found. Install its driver, or use hf."
             return Plugin(id, folder, manifest, problem)
-        if python := find_python(manifest.requires, self.environments / id):
+        if python:
             return Plugin(id, folder, manifest, python=python)
         problem = f"It is not installed. Install it under Models, or run: crossfade plugin install {id}"
         return Plugin(id, folder, manifest, problem, installable=True)
 
     @cached_property
     def _has_gpu(self) -> bool:
-        return has_gpu()
+        return has_nvidia_gpu()
 
 
 def children(folder: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from crossfade.backends.catalog import Model
-from crossfade.backends.hardware import Memory
+from crossfade.backends.hardware import Memory, Weights
 from crossfade.backends.worker import Worker
 
 #: Also a bound on what plugins take that say nothing of their size.
@@ -21,7 +21,7 @@ class Pool:
         self._workers: list[Worker] = []  # Used longest ago first.
         self._holds: Counter[Worker] = Counter()
         self._retiring: set[Worker] = set()
-        self._reserved: dict[Worker, float] = {}
+        self._reserved: dict[Worker, tuple[bool, float]] = {}  # Whether on the GPU, and GB.
         self._reserving = asyncio.Lock()
 
     @property
@@ -90,14 +90,18 @@ class Pool:
         for worker in [worker for worker in self._workers if worker.state == "ended"]:
             await worker.gone()
 
-    async def _reserve(self, worker: Worker, size_gb: float, is_folder: bool) -> None:
+    async def _reserve(self, worker: Worker, weights: Weights) -> None:
         """A model that does not fit even then is tried all the same, since its need is an estimate."""
         async with self._reserving:
             while True:
                 await self._departures()
-                memory = await asyncio.to_thread(Memory.detect)
-                self._reserved = {w: gb for w, gb in self._reserved.items() if w.state == "loading"}
-                self._reserved[worker] = memory.needed_for(size_gb, is_folder=is_folder)
-                if sum(self._reserved.values()) <= memory.free_gb or not (idle := self._idle()):
+                memory = await asyncio.to_thread(Memory.detect, worker.model.prefers_gpu)
+                self._reserved = {w: need for w, need in self._reserved.items() if w.state != "ended"}
+                self._reserved[worker] = memory.on_gpu, memory.needed_for(weights)
+                beside = {w: gb for w, (on_gpu, gb) in self._reserved.items() if on_gpu == memory.on_gpu}
+                # What a loaded model takes is no longer free, so only the others are added up.
+                needed = sum(gb for w, gb in beside.items() if w.state == "loading")
+                idle = [w for w in self._idle() if w in beside]
+                if needed <= memory.free_gb or not idle or worker.state != "loading":
                     return
                 self._retire(idle[0])

@@ -12,6 +12,7 @@ from typing import Literal
 
 from crossfade.backends.catalog import Model
 from crossfade.backends.downloads.disk import size_gb
+from crossfade.backends.hardware import Weights
 from crossfade.backends.launch import load_command, python_for
 from crossfade.backends.process import Process
 from crossfade.sdk import Request, UserError
@@ -22,8 +23,8 @@ HANG_SECONDS = 60.0
 SILENT_REPLY_SECONDS = 600.0
 SILENT_LOAD_SECONDS = 1800.0
 
-#: Gets the worker, its weights' size in GB, and whether they are a folder. Returns when there is room.
-Reserve = Callable[["Worker", float, bool], Awaitable[None]]
+#: Returns when there is room for the worker's weights.
+Reserve = Callable[["Worker", Weights], Awaitable[None]]
 
 
 class WorkerError(Exception):
@@ -132,30 +133,41 @@ class Worker:
         return self._life.done()
 
     async def _live(self, module: str) -> None:
-        manifest, entry = self.model.plugin.manifest, self.model.entry
-        # The others tell their size once they have their files.
-        if self._reserve and entry.size_gb and manifest and not (manifest.hub or manifest.files or entry.url):
-            await self._reserve(self, entry.size_gb, False)
         try:
             process = self._process = await Process.start(*python_for(self.model.plugin, module), self.log)
         except OSError as error:
             self._end(self._fault(f"could not start its worker: {error}."))
             return
-        watchdog = asyncio.create_task(self._watch(process))
+        # These may wait for other workers to go, so this one's end must never wait for them.
+        helpers = [asyncio.create_task(self._watch(process)), asyncio.create_task(self._begin(process))]
         try:
-            if self.state == "loading":
-                self._heard_at = time.monotonic()
-                process.send("load", **load_command(self.model), shares_memory=bool(self._reserve))
-                async for event in process.lines():
-                    if event["event"] == "reserve" and self._reserve and not self.error:
-                        weights = Path(event["path"])
-                        await self._reserve(self, size_gb(weights), weights.is_dir())
-                        process.send("proceed")
-                    self._dispatch(event)
+            async for event in process.lines():
+                if event["event"] == "reserve":
+                    path = Path(event["path"])
+                    weights = Weights(size_gb(path), path.is_dir(), event["gpu_share"])
+                    helpers.append(asyncio.create_task(self._send_when_room(process, weights, "proceed")))
+                self._dispatch(event)
         finally:
-            watchdog.cancel()
+            for helper in helpers:
+                helper.cancel()
             ending = await process.wait(grace=0 if self.error else 1)
             self._end(self._fault(f"crashed ({ending}). It is loaded again for the next message."))
+
+    async def _begin(self, process: Process) -> None:
+        manifest, entry = self.model.plugin.manifest, self.model.entry
+        # One that has files tells their size itself, once it has them.
+        has_files = entry.url or (manifest and (manifest.hub or manifest.files))
+        weights = Weights(entry.size_gb) if entry.size_gb and not has_files else None
+        command = load_command(self.model)
+        await self._send_when_room(process, weights, "load", **command, shares_memory=bool(self._reserve))
+
+    async def _send_when_room(
+        self, process: Process, weights: Weights | None, op: str, **details: object
+    ) -> None:
+        if weights and self._reserve and not self.error:
+            await self._reserve(self, weights)
+        if not self.error:
+            process.send(op, **details)
 
     async def _watch(self, process: Process) -> None:
         while not (process.exited or self.error):

@@ -22,7 +22,7 @@ class Chats:
 
     def __init__(self, store: Store, models: Models, guests: Guests) -> None:
         self._store, self._models, self._guests = store, models, guests
-        self._replies = Replies(store, models)
+        self._replies = Replies(store, models, guests.recount)
         self.listing = store.listing
 
     def recent(self, visitor: Visitor, limit: int = 50) -> list[Chat]:
@@ -60,6 +60,7 @@ class Chats:
         greeter: Persona | None = None,
     ) -> str:
         """Stores the message and starts its reply. Gives the chat's ID; a new one opens with the greeting."""
+        self._guests.spend_message(visitor)
         new = [await self._measured(visitor, Draft(draft) if isinstance(draft, str) else draft)]
         if chat:
             await self.stop(visitor, chat)
@@ -69,6 +70,7 @@ class Chats:
 
     async def resend(self, visitor: Visitor, chat: str, message: int, draft: Draft, order: Order) -> None:
         """Sends a new version of one of the user's messages."""
+        self._guests.spend_message(visitor)
         written = await self._measured(visitor, draft)
         *earlier, old = await self._up_to(visitor, chat, message)
         if old.role != "user":
@@ -77,6 +79,7 @@ class Chats:
 
     async def edit(self, visitor: Visitor, chat: str, message: int, draft: Draft) -> None:
         """Adds a version of any message, with copies of those that follow it, and generates nothing."""
+        self._guests.spend_message(visitor)
         written = _written(draft)
         *earlier, old = await self._up_to(visitor, chat, message)
         if (written.content, list(written.attachments)) == (old.content, list(old.attachments)):
@@ -89,11 +92,13 @@ class Chats:
 
     async def regenerate(self, visitor: Visitor, chat: str, message: int, order: Order) -> None:
         """Adds another version of a reply, or a reply to any other message."""
+        self._guests.spend_message(visitor)
         thread = await self._up_to(visitor, chat, message)
         self._answer(visitor, chat, thread[:-1] if thread[-1].role == "assistant" else thread, [], order)
 
     async def continue_reply(self, visitor: Visitor, chat: str, message: int, order: Order) -> None:
         """Adds a version of a reply that goes on from its end."""
+        self._guests.spend_message(visitor)
         *earlier, old = await self._up_to(visitor, chat, message)
         if old.role != "assistant":
             raise UserError("Only a reply can be continued.")
@@ -135,8 +140,10 @@ class Chats:
     def _append(
         self, visitor: Visitor, chat: str | None, earlier: list[StoredMessage], new: list[StoredMessage]
     ) -> str:
-        self._guests.make_room(visitor, sum(len(message.prompt_text.encode()) for message in new))
-        return self._store.append(visitor, chat, new, earlier[-1].id if earlier else None)
+        self._guests.make_room(visitor, sum(len(f"{m.prompt_text}{m.recipe or ''}".encode()) for m in new))
+        saved = self._store.append(visitor, chat, new, earlier[-1].id if earlier else None)
+        self._guests.recount(visitor)
+        return saved
 
     def _answer(
         self,

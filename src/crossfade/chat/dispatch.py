@@ -15,7 +15,7 @@ from crossfade.chat.sharing.state import Sharing
 from crossfade.chat.visitors import OWNER, Visitor
 from crossfade.sdk import Message, UserError
 
-_NOT_WORKING = "The model is not working. The owner of this app can see why."
+NOT_WORKING = "The model is not working. The owner of this app can see why."
 
 
 class Dispatcher:
@@ -67,10 +67,10 @@ class Dispatcher:
                     if was_ready and crashed and not last_try:
                         continue
                     if isinstance(model, Offer) and (worker.error or isinstance(error, WorkerError)):
-                        raise WorkerError(_NOT_WORKING, worker.log) from None
+                        raise WorkerError(NOT_WORKING, worker.log) from None
                     raise
                 if isinstance(model, Offer):
-                    exchange.mask = WorkerError(_NOT_WORKING, worker.log)
+                    exchange.mask = WorkerError(NOT_WORKING, worker.log)
                 yield generation
                 return
 
@@ -95,5 +95,5 @@ def explain(error: Exception, visitor: Visitor, *, loading: bool = False) -> str
     if isinstance(error, UserError) and (visitor.is_owner or not loading):
         return str(error)
     if not visitor.is_owner:
-        return _NOT_WORKING
+        return NOT_WORKING
     return f"{error} (Log: {error.log})" if isinstance(error, WorkerError) else str(error)

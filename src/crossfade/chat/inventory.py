@@ -7,7 +7,7 @@ from typing import Literal
 
 from crossfade.backends.catalog import Catalog, Model
 from crossfade.backends.downloads import disk
-from crossfade.backends.hardware import Memory
+from crossfade.backends.hardware import Memory, Weights, prefers_gpu
 from crossfade.backends.manifest import ModelEntry
 from crossfade.backends.plugin import Plugin
 from crossfade.backends.worker import log_of
@@ -33,10 +33,11 @@ class Inventory:
 
     def read(
         self, visitor: Visitor, also: Sequence[Model] = ()
-    ) -> tuple[Memory, list[tuple[Plugin, list[Item]]]]:
+    ) -> tuple[list[Memory], list[tuple[Plugin, list[Item]]]]:
         """It walks the disk, so call it in a thread."""
         visitor.require_owner("list backends")
-        memory, plugins = Memory.detect(), list(self._catalog.plugins().values())
+        memories = {on_gpu: Memory.detect(on_gpu) for on_gpu in (False, True)}
+        plugins, chosen = list(self._catalog.plugins().values()), self._catalog.remembered.read().options
         cached = list(_in_the_hub_cache(plugins))
         shelves = []
         for plugin in plugins:
@@ -44,8 +45,15 @@ class Inventory:
             entries |= {model.name: model.entry for model in also if model.plugin.id == plugin.id}
             for name in (name for owner, name in cached if owner is plugin):
                 entries.setdefault(name, ModelEntry(id=name, description="In the Hugging Face cache."))
-            shelves.append((plugin, [self._item(plugin, entry, memory) for entry in entries.values()]))
-        return memory, shelves
+            items = []
+            for entry in entries.values():
+                options = {**entry.options, **chosen.get(f"{plugin.id}:{entry.id}", {})}
+                memory = memories[
+                    bool(plugin.manifest and memories[True].on_gpu and prefers_gpu(plugin.manifest, options))
+                ]
+                items.append(self._item(plugin, entry, self._path(entry, options.get("revision")), memory))
+            shelves.append((plugin, items))
+        return list({memory.on_gpu: memory for memory in memories.values()}.values()), shelves
 
     def log(self, visitor: Visitor, id: str) -> str:
         """The end of a model's output, or for a plugin's ID, of its install's."""
@@ -57,23 +65,22 @@ class Inventory:
         except FileNotFoundError:
             return ""
 
-    def _item(self, plugin: Plugin, entry: ModelEntry, memory: Memory) -> Item:
-        path = self._path(entry)
+    def _item(self, plugin: Plugin, entry: ModelEntry, path: Path | None, memory: Memory) -> Item:
         size = disk.size_gb(path) if path else entry.size_gb
         fits: Literal["yes", "alone", "no"] | None = None
         if size:
             is_folder = path.is_dir() if path else bool(plugin.manifest and plugin.manifest.hub)
-            needed = memory.needed_for(size, is_folder=is_folder)
+            needed = memory.needed_for(Weights(size, is_folder))
             fits = "yes" if needed <= memory.free_gb else "alone" if needed <= memory.total_gb else "no"
         return Item(
             f"{plugin.id}:{entry.id}", entry.name or entry.id, entry.description, size, bool(path), fits
         )
 
-    def _path(self, entry: ModelEntry) -> Path | None:
+    def _path(self, entry: ModelEntry, revision: str | None) -> Path | None:
         if Path(entry.id).is_absolute():
             return Path(entry.id)
         if "/" in entry.id and disk.HUB_NAME.fullmatch(entry.id):
-            return disk.find_folder(entry.id, entry.options.get("revision"), weights=True)
+            return disk.find_folder(entry.id, revision, weights=True)
         return disk.find_file(entry.id, entry.url, self._catalog.download_folder)
 
 

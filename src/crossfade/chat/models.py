@@ -11,8 +11,8 @@ from crossfade.backends.manifest import ModelEntry
 from crossfade.backends.plugin import Plugin
 from crossfade.backends.pool import Pool
 from crossfade.backends.remembered import Remembered
-from crossfade.backends.worker import Worker
-from crossfade.chat.dispatch import Dispatcher, explain
+from crossfade.backends.worker import Worker, WorkerError
+from crossfade.chat.dispatch import NOT_WORKING, Dispatcher, explain
 from crossfade.chat.orders import Order
 from crossfade.chat.sharing.offers import Offer, Offers
 from crossfade.chat.sharing.state import Sharing
@@ -43,7 +43,10 @@ class Models:
         #: The model that was chosen last. Unlike `current`, it may have failed to load.
         self.latest: Model | None = None
         self._fallback: Model | None = None
-        self._to_remember: set[Worker] = set()
+        #: Set while the current model is only that of a chat which was opened.
+        self._loaded_last: Model | None = None
+        #: For loads that are to be remembered if they work: whether their options are too.
+        self._to_remember: dict[Worker, bool] = {}
 
     def backends(self, visitor: Visitor) -> list[tuple[Plugin, list[ModelEntry]]]:
         visitor.require_owner("list backends")
@@ -71,7 +74,7 @@ class Models:
         """As `resolve`, but a model that has been tried keeps the options that it was given."""
         model = self.resolve(visitor, id)
         worker = self._pool.worker_of(model.id)
-        if not (worker and model.plugin.manifest) or id.startswith("http"):  # An address may name a revision.
+        if not (worker and model.plugin.manifest):
             return model
         return self.resolve(visitor, model.id, model.plugin.manifest.still_valid(worker.model.options))
 
@@ -90,6 +93,13 @@ class Models:
             )
         return self.resolve(visitor, id or None)
 
+    def choose_for_api(self, visitor: Visitor, id: str | None) -> Model:
+        """With no ID, the model that was loaded last, whichever chats have been opened since."""
+        last = self._loaded_last
+        if not id and visitor.is_owner and last and self._pool.worker_of(last.id):
+            return last
+        return self.choose(visitor, id)
+
     def select(self, visitor: Visitor, id: str) -> bool:
         """Makes a model that has worked before the current one, without loading it. False if it can't be."""
         try:
@@ -99,32 +109,31 @@ class Models:
         if isinstance(model, Offer):
             self._offers.pick(model)
         elif self._pool.worker_of(id) or id in self._catalog.remembered.read().options:
+            loaded_last = self._loaded_last or self.current
             self._make_latest(model)
+            self._loaded_last = loaded_last
         else:
             return False
         return True
 
-    def load(self, visitor: Visitor, model: Model, *, afresh: bool = False, remember: bool = False) -> Worker:
+    def load(self, visitor: Visitor, model: Model, *, remember: bool = False) -> Worker:
         """Starts the load; `status` follows it. With `remember`, the next start loads it too."""
         visitor.require_owner("load a model")
         self._make_latest(model)
-        worker = self._pool.load(model, afresh=afresh)
-        if remember:
-            self._to_remember.add(worker)
-            if worker.state == "ready":
-                self._settled(worker)
-        return worker
+        worker = self._pool.load(model)
+        return self._remember(worker, options=False) if remember else worker
+
+    def open(self, visitor: Visitor, id: str) -> Worker:
+        """Loads what the owner has picked or pasted. An address may name a revision, which is kept."""
+        if "/tree/" in id:
+            return self.reload(visitor, id, {})
+        return self.load(visitor, self.as_loaded(visitor, id), remember=True)
 
     def reload(self, visitor: Visitor, id: str, options: Mapping[str, object] | None = None) -> Worker:
-        """With the plugin's code as it is now. Options that are given are kept for this model."""
-        if options is None:
-            return self.load(visitor, self.as_loaded(visitor, id), afresh=True, remember=True)
-        model = self.resolve(visitor, id, options)
-        assert model.plugin.manifest
-        usual = model.plugin.manifest.parse_options(model.entry.options)
-        chosen = {name: value for name, value in model.options.items() if value != usual[name]}
-        self._catalog.remembered.update(lambda kept: kept.options.update({model.id: chosen}))
-        return self.load(visitor, model, afresh=True, remember=True)
+        """With the plugin's code as it is now. Options that are given are kept, if they work."""
+        model = self.as_loaded(visitor, id) if options is None else self.resolve(visitor, id, options)
+        self._make_latest(model)
+        return self._remember(self._pool.load(model, afresh=True), options=options is not None)
 
     def unload(self, visitor: Visitor, id: str) -> None:
         """Also cancels a load, with its download. Another loaded model, if there is one, becomes current."""
@@ -175,6 +184,7 @@ class Models:
         if worker is None or worker.state != "ready":
             return {}
         async with worker.exchange(op, request) as exchange:
+            exchange.mask = None if visitor.is_owner else WorkerError(NOT_WORKING, worker.log)
             while (event := await exchange.next())["event"] != "done":
                 pass
         return event
@@ -192,7 +202,13 @@ class Models:
         worker = self.latest and self._pool.worker_of(self.latest.id)
         if worker and worker.supports is not None:
             self._fallback = self.latest
-        self.latest = model
+        self.latest, self._loaded_last = model, None
+
+    def _remember(self, worker: Worker, *, options: bool) -> Worker:
+        self._to_remember[worker] = options or self._to_remember.get(worker, False)
+        if worker.state == "ready":
+            self._settled(worker)
+        return worker
 
     def _settled(self, worker: Worker) -> None:
         model = worker.model
@@ -202,8 +218,9 @@ class Models:
                 offered = [*kept.offered.get(model.plugin.id, ()), *worker.offered]
                 kept.offered[model.plugin.id] = list(dict.fromkeys(offered))
             if worker.state == "ready" and worker in self._to_remember:
-                kept.options.setdefault(model.id, {})
+                chosen = model.chosen_options if self._to_remember[worker] else kept.options.get(model.id, {})
+                kept.options[model.id] = chosen
                 kept.last = model.id
 
         self._catalog.remembered.update(note)
-        self._to_remember.discard(worker)
+        self._to_remember.pop(worker, None)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 
 from crossfade.backends.catalog import Model
@@ -47,7 +47,9 @@ class LiveReply:
 
 
 class Replies:
-    def __init__(self, store: Store, models: Models) -> None:
+    def __init__(self, store: Store, models: Models, saved: Callable[[Visitor], None]) -> None:
+        """`saved` is told when a reply has ended."""
+        self._saved = saved
         self._store = store
         self._models = models
         self._live: dict[tuple[Visitor, str], LiveReply] = {}
@@ -119,3 +121,4 @@ class Replies:
         except UserError as error:
             reply.status, reply.error = "failed", str(error)
         live.announce()
+        self._saved(visitor)

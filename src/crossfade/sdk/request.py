@@ -8,6 +8,9 @@ from typing import Literal
 from crossfade.sdk import _checks as check
 from crossfade.sdk.errors import UserError
 
+# Every token is checked against every stop string, while other replies wait.
+_MOST_STOPS, _LONGEST_STOP = 256, 1000
+
 
 @dataclass(frozen=True)
 class Message:
@@ -80,6 +83,11 @@ class Sampling:
             checked["max_tokens"] = check.integer("max_tokens", self.max_tokens, 1)
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        if len(self.stop) > _MOST_STOPS or max(map(len, self.stop), default=0) > _LONGEST_STOP:
+            limits = f"up to {_MOST_STOPS} strings, of up to {_LONGEST_STOP:,} characters"
+            raise UserError(f"stop may hold {limits}.", param="stop")
+        if len(self.stop_token_ids) > _MOST_STOPS:
+            raise UserError(f"stop_token_ids may hold up to {_MOST_STOPS} IDs.", param="stop_token_ids")
         if "" in self.stop:
             raise UserError("stop must not hold an empty string.", param="stop")
 

@@ -18,7 +18,7 @@ class Host:
     def fetch(self, **wanted: object) -> Path:
         raise UserError(f"{wanted['name']} is not on this disk, and only Crossfade's worker can download it.")
 
-    def reserve(self, weights: Path) -> None:
+    def reserve(self, weights: Path, gpu_share: float = 0) -> None:
         """Returns once other models have made room for these."""
 
 
@@ -41,15 +41,25 @@ class ModelSpec:
         self._host.reserve(path)
         return path
 
-    def folder(self, name: str | None = None, *, revision: str | None = None, weights: bool = True) -> Path:
-        """The model's folder, or that of `name`. Of a hub repository, only what is needed is downloaded."""
+    def folder(
+        self,
+        name: str | None = None,
+        *,
+        revision: str | None = None,
+        weights: bool = True,
+        gpu_share: float = 0,
+    ) -> Path:
+        """The model's folder, or that of `name`. Of a hub repository, only what is needed is downloaded.
+
+        `gpu_share` is for an engine that takes a share of the GPUs' memory whatever the model's size.
+        """
         name = name or self.id
         if not (path := Path(name).expanduser()).is_dir():
             path = self._host.fetch(kind="model" if weights else "tokenizer", name=name, revision=revision)
         elif revision:
             raise UserError(f"{name} is a folder, so it has no revision {revision!r}.")
         if weights:
-            self._host.reserve(path)
+            self._host.reserve(path, gpu_share)
         return path
 
     def offer(self, ids: Iterable[str]) -> None:

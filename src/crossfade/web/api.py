@@ -37,7 +37,7 @@ def api_routes(service: Service) -> APIRouter:
     models = service.models
 
     def answer(shape: type[Answer], visitor: Visitor, call: Call) -> Response:
-        return shape(models, models.choose(visitor, call.model), call)
+        return shape(models, models.choose_for_api(visitor, call.model), call)
 
     @router.post("/v1/chat/completions")
     async def chat_completions(visitor: Caller, fields: Body) -> Response:

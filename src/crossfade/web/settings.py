@@ -5,13 +5,10 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
-from crossfade.sdk import Sampling, UserError
+from crossfade.sdk import Sampling
 from crossfade.sdk import _checks as check
 from crossfade.sdk._wire import SAMPLING_SETTINGS
 from crossfade.web.fields import Fields
-
-# Every token is checked against every stop string, while other replies wait.
-_MOST_STOPS, _LONGEST_STOP = 256, 1000
 
 _SPELLINGS: Mapping[str, tuple[str, ...]] = MappingProxyType(
     {
@@ -61,8 +58,4 @@ def read_settings(fields: Fields, *, fewest_tokens: int = 1) -> Settings:
 
 def _stops(name: str, given: object) -> list[str]:
     strings = (given,) if isinstance(given, str) else check.items(name, given)
-    if len(strings) > _MOST_STOPS or any(len(check.text(name, each)) > _LONGEST_STOP for each in strings):
-        raise UserError(
-            f"{name} may hold up to {_MOST_STOPS} strings, of up to {_LONGEST_STOP:,} characters.", param=name
-        )
-    return [str(each) for each in strings]
+    return [check.text(name, each) for each in strings]

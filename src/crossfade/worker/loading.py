@@ -50,7 +50,7 @@ class _App(Host):
                 self.send(**line)
         raise RuntimeError(f"the download of {wanted['name']} crashed")
 
-    def reserve(self, weights: Path) -> None:
+    def reserve(self, weights: Path, gpu_share: float = 0) -> None:
         if self._command.get("shares_memory"):
-            self.send("reserve", path=str(weights))
+            self.send("reserve", path=str(weights), gpu_share=gpu_share)
             self._channel.receive(wait=True)

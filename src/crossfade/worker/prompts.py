@@ -35,7 +35,7 @@ class Prompts:
 
 def most_characters(context: int) -> int:
     """More than this can't fit, and is not tokenized: that would hold up every other reply for seconds."""
-    return max(32 * context, 500_000)
+    return max(32 * context, 200_000)
 
 
 class Prompter:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from crossfade.sdk import Engine, Job, Request, Sampler, Token, UserError
 from crossfade.sdk._wire import Line
 from crossfade.worker.batching import BatchEngine
-from crossfade.worker.prompts import Prompter, Prompts
+from crossfade.worker.prompts import Prompter, Prompts, most_characters
 from crossfade.worker.raw import check_known, fit_raw
 from crossfade.worker.scoring import ScoredPrompt, Spelling
 from crossfade.worker.text import Detokenizer, StopStrings
@@ -102,8 +102,11 @@ class Runner:
             self._send("done", id=id, reason="stop", text="", prompts=prompts)
 
     def count(self, id: int, request: Request) -> None:
-        tokenizer = self._prompter and self._prompter.tokenizer
-        tokens = sum(len(tokenizer.encode(m.content)) for m in request.history) if tokenizer else None
+        text, tokens = request.history[-1].content, None
+        if self._prompter:
+            # Of what can't fit anyway, a part is counted for the whole.
+            part = text[: most_characters(self._prompter.context_length)]
+            tokens = len(self._prompter.tokenizer.encode(part)) * len(text) // max(1, len(part))
         self._send("done", id=id, reason="stop", text="", tokens=tokens)
 
     def cancel(self, id: int) -> None:

@@ -16,8 +16,8 @@ TOKENIZER_FILES = ("tokenizer.json", "vocab.*", "*.model", "*.tiktoken")
 WEIGHTS = ("model*.safetensors", "output*.safetensors", "*.safetensors", "pytorch_model*.bin")
 
 _HUB_PAGE = re.compile(
-    r"https?://(?:www\.)?(?:huggingface|hf)\.co/([\w.-]+/[\w.-]+)"
-    r"(?:/(tree|blob|resolve)/([^/?#]+)(/[^?#]+)?)?/?(?:[?#].*)?"
+    r"(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/((?:[\w.-]+/)??[\w.-]+)"
+    r"(?:/(tree|blob|resolve)/([^/?#]+)(/[^?#]+)?|/(?:discussions|commits)(?:/.*)?)?/?(?:[?#].*)?"
 )
 _SHARD = re.compile(r"(.*-)(\d+)(-of-(\d+)\.\w+)")
 
@@ -81,21 +81,25 @@ def find_folder(repository: str, revision: str | None, *, weights: bool) -> Path
     if not (folder := snapshot(repository, revision)):
         return None
     if weights:
-        # Weights are downloaded last, so with them everything is there.
         return folder if (folder / "config.json").is_file() and weight_files(folder) else None
     configured = (folder / "tokenizer_config.json").is_file()
-    return folder if configured and any(any(folder.glob(p)) for p in TOKENIZER_FILES) else None
+    return folder if configured and has_tokenizer(folder) else None
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in TOKENIZER_FILES)
 
 
 def find_file(name: str, url: str | None, folder: Path) -> Path | None:
     source = from_hub_page(url or name)[0]
+    copies = []
     if is_url(source):
-        paths = [place_for(part, folder) for part in shards(source)]
-    elif (match := HUB_FILE.fullmatch(source)) and (found := snapshot(match[1])):
-        paths = [found / part for part in shards(match[2][1:])]
-    else:
-        return None
-    return paths[0] if all(path.is_file() for path in paths) else None
+        copies = [[place_for(part, folder) for part in shards(source)]]
+    elif match := HUB_FILE.fullmatch(source):
+        # Fetching another of the repository's files may have moved `main` on.
+        snapshots = [snapshot(match[1]), *sorted(repository_folder(match[1]).glob("snapshots/*"))]
+        copies = [[found / part for part in shards(match[2][1:])] for found in snapshots if found]
+    return next((paths[0] for paths in copies if all(path.is_file() for path in paths)), None)
 
 
 def weight_files(path: Path) -> list[Path]:

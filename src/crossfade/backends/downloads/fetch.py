@@ -35,13 +35,17 @@ class Wanted:
 
 def fetch(wanted: Wanted, send: Send) -> Path:
     """What is on the disk needs no network, nor the half second that its libraries take to import."""
-    if path := wanted.on_disk():
+    path = wanted.on_disk()
+    # Another program may have fetched the weights alone. Or the repository has no tokenizer.
+    if path and (wanted.kind != "model" or disk.has_tokenizer(path)):
         return path
     import httpx2
 
     try:
         return _download(wanted, send)
     except (OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
+        if path:
+            return path
         raise _explained(error, wanted) from None
 
 
@@ -62,7 +66,10 @@ def _download(wanted: Wanted, send: Send) -> Path:
     if disk.is_url(source):
         urls = disk.shards(source)
         checksum = wanted.sha256 if len(urls) == 1 else None
-        parts = [transfer.part_at(url, disk.place_for(url, Path(wanted.folder)), checksum) for url in urls]
+        parts = [
+            transfer.part_at(url, disk.place_for(url, Path(wanted.folder)), checksum, hub.headers_for(url))
+            for url in urls
+        ]
         transfer.Transfer(parts, progress).run()
         return parts[0].path
     if "/" in source and disk.HUB_NAME.fullmatch(source):

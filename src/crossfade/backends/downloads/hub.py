@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
 import httpx2
 import huggingface_hub as hub
+from huggingface_hub.file_download import are_symlinks_supported
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from crossfade.backends.downloads import disk
@@ -50,29 +52,40 @@ def download(
     repository: str, revision: str | None, files: Sequence[str], progress: Progress, sha256: str | None = None
 ) -> Path:
     """Gives the snapshot's folder."""
-    parts = [_part(repository, revision, file, sha256 if len(files) == 1 else None) for file in files]
+    checksum = sha256 if len(files) == 1 else None
+    parts, places = zip(*(_part(repository, revision, file, checksum) for file in files), strict=True)
     Transfer(parts, progress).run()
-    for file in files:
+    for file, part, filed in zip(files, parts, places, strict=True):
+        # Without symbolic links, as on Windows, its client would copy the blob, and keep both.
+        if not (filed.exists() or are_symlinks_supported(disk.repository_folder(repository))):
+            filed.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileNotFoundError):  # Two of the files may be the same blob.
+                part.path.replace(filed)
         hub.hf_hub_download(repository, file, revision=revision, token=_token())
     folder = disk.snapshot(repository, revision)
     assert folder
     return folder
 
 
-def _part(repository: str, revision: str | None, file: str, sha256: str | None) -> Part:
+def _part(repository: str, revision: str | None, file: str, sha256: str | None) -> tuple[Part, Path]:
+    """The part, and its place in the snapshot."""
     url = hub.hf_hub_url(repository, file, revision=revision)
     facts = hub.get_hf_file_metadata(url, token=_token(), timeout=30)
     if not re.fullmatch(r"[\w-]+", facts.etag or "") or not re.fullmatch(r"\w+", facts.commit_hash or ""):
         raise ValueError(f"{hub.constants.ENDPOINT} does not answer as the hub does")
     assert facts.etag and facts.commit_hash
     folder = disk.repository_folder(repository)
-    # Without symbolic links, as on Windows, a filed blob has been moved into the snapshot.
     filed = folder / "snapshots" / facts.commit_hash / file
     # A large file's tag is its checksum.
     checksum = sha256 or (facts.etag if len(facts.etag) == 64 else None)
     path = filed if filed.exists() else folder / "blobs" / facts.etag
     lock = folder.parent / ".locks" / folder.name / f"{facts.etag}.lock"  # The one that its client takes.
-    return Part(file, url, path, facts.size, checksum, build_hf_headers(token=_token()), lock)
+    return Part(file, url, path, facts.size, checksum, build_hf_headers(token=_token()), lock), filed
+
+
+def headers_for(url: str) -> dict[str, str]:
+    """The token goes to the hub alone."""
+    return build_hf_headers(token=_token()) if url.startswith("https://huggingface.co/") else {}
 
 
 def _token() -> str | None:

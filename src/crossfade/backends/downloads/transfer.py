@@ -29,25 +29,32 @@ class Part:
     sha256: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     lock: Path | None = None
+    tag: str = ""
 
     @property
     def draft(self) -> Path:
-        return self.path.with_name(f"{self.path.name}.incomplete")
+        return self.path.with_name(f"{self.path.name}{self.tag}.incomplete")
 
     @property
     def received(self) -> int:
         return next((path.stat().st_size for path in (self.path, self.draft) if path.exists()), 0)
 
 
-def part_at(url: str, path: Path, sha256: str | None) -> Part:
-    headers = {"accept-encoding": "identity"}
+def part_at(url: str, path: Path, sha256: str | None, own_headers: Mapping[str, str]) -> Part:
+    headers = {**own_headers, "accept-encoding": "identity"}
     # Not HEAD, which signed addresses refuse.
     with httpx2.stream("GET", url, headers=headers, follow_redirects=True, timeout=_TIMEOUT) as response:
         response.raise_for_status()
         if response.headers.get("content-type", "").startswith("text/html"):
             raise UserError(f"{url} is a web page, not a model's file.", code="model_not_found")
         size = response.headers.get("content-length")
-    return Part(path.name, url, path, int(size) if size else None, sha256)
+    # What is there of an earlier version of the file must not be joined to this one.
+    version = f"{response.headers.get('etag')} {response.headers.get('last-modified')} {size}"
+    tag = f".{hashlib.sha256(version.encode()).hexdigest()[:8]}"
+    part = Part(path.name, url, path, int(size) if size else None, sha256, own_headers, tag=tag)
+    for stale in set(path.parent.glob(f"{path.name}.*.incomplete")) - {part.draft}:
+        stale.unlink(missing_ok=True)
+    return part
 
 
 class Transfer:

@@ -1,12 +1,15 @@
 """Who the guests are, and how much each has taken."""
 
+import asyncio
 import re
 import sqlite3
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from crossfade.chat.database import writing
 from crossfade.chat.sharing.rates import Rate
@@ -17,6 +20,8 @@ from crossfade.sdk import UserError
 #: An open page asks for the model's status more often than this, unless its browser has put it to sleep.
 PRESENT_SECONDS = 90
 _MOST_SEEN = 1000
+#: Each may take a thread, of which the app must keep some.
+_UPLOADS_AT_ONCE = 3
 #: What a row takes besides its text, so that empty messages are not free.
 _ROW_BYTES = 200
 
@@ -36,7 +41,9 @@ class Guests:
         self._db, self._settings, self._folder_of = db, settings, folder_of
         self._removed = {row[0] for row in db.execute("SELECT id FROM guests WHERE removed")}
         self._seen: OrderedDict[str, float] = OrderedDict()
-        self.requests = Rate("requests")
+        self.requests, self._messages = Rate("requests"), Rate("requests")
+        self._uploading: WeakValueDictionary[Visitor, asyncio.Lock] = WeakValueDictionary()
+        self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
 
     def saw(self, guest: Visitor) -> None:
         self._seen[guest.id] = time.time()
@@ -48,9 +55,31 @@ class Guests:
         return guest.id in self._removed
 
     def spend_request(self, visitor: Visitor) -> None:
-        if not visitor.is_owner:
-            limits = self._settings.limits
-            self.requests.spend(visitor, limits.requests_a_minute, limits.total_requests_a_minute)
+        self._spend(self.requests, visitor)
+
+    def spend_message(self, visitor: Visitor) -> None:
+        """Before it is measured or stored. Counted apart, as its reply is a request too."""
+        self._spend(self._messages, visitor)
+
+    @asynccontextmanager
+    async def uploading(self, visitor: Visitor) -> AsyncIterator[float]:
+        """Waits for the visitor's turn, and gives how many bytes they could keep at most."""
+        if visitor.is_owner:
+            yield float("inf")
+            return
+        self.spend_request(visitor)
+        async with self._uploading.setdefault(visitor, asyncio.Lock()), self._uploads:
+            try:
+                yield self._settings.limits.storage_mb * 1e6
+            finally:
+                self.recount(visitor)
+
+    def recount(self, visitor: Visitor) -> None:
+        """Call it after a visitor has stored something, so that the total is true if they never come back."""
+        if not (visitor.is_owner or self.is_removed(visitor)):
+            with suppress(UserError), writing(self._db):
+                query = "UPDATE guests SET stored = ? WHERE id = ?"
+                self._db.execute(query, (self.stored_bytes(visitor), visitor.id))
 
     def make_room(self, visitor: Visitor, size: int = 0) -> None:
         """Call it before a visitor stores about `size` bytes more. It refuses if there is no room."""
@@ -69,8 +98,7 @@ class Guests:
             refusal = "The room that the owner of this app has set aside for guests is full."
         else:
             return self._record(visitor, stored + size)
-        if stored:
-            self._record(visitor, stored)
+        self.recount(visitor)
         raise UserError(refusal, code="too_large")
 
     def stored_bytes(self, guest: Visitor) -> int:
@@ -118,6 +146,11 @@ class Guests:
                 self._db.execute("INSERT INTO guests VALUES (?, 0, ?, 1)", (guest.id, time.time()))
         self._seen.pop(guest.id, None)
         self._removed |= {guest.id} if bar else set()
+
+    def _spend(self, rate: Rate, visitor: Visitor) -> None:
+        if not visitor.is_owner:
+            limits = self._settings.limits
+            rate.spend(visitor, limits.requests_a_minute, limits.total_requests_a_minute)
 
     def _record(self, guest: Visitor, stored: int) -> None:
         with writing(self._db):

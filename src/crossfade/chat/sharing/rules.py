@@ -32,8 +32,10 @@ class Limits(BaseModel):
     def hold(self, order: Order) -> tuple[Order, list[str]]:
         """The order within these limits, and a notice if that changed what was asked for."""
         low, high = self.lowest_scale, self.highest_scale
-        first, *others = (voice.weight for voice in order.voices)
-        if not (low <= first <= high and all(min(low, 1 - high) <= w <= max(high, 1 - low) for w in others)):
+        weights = [voice.weight for voice in order.voices]
+        # The parts of a blend may repeat a persona, so it is their pull together that counts.
+        pull = sum(weight for weight in weights if weight > 0)
+        if not low <= weights[0] <= high or pull > max(high, 1 - low) + 1e-9:
             raise UserError(
                 f"The owner of this app keeps guidance between {low:g} and {high:g}.", param=order.mix_param
             )
