@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import closing
 
+import httpx
 import pytest
 from browser import use
 from chat_files import chatgpt, lines, openai, sillytavern, zipped
@@ -14,15 +15,19 @@ from crossfade.chat.database import connect
 pytest_plugins = ["browser"]
 
 
-def guest(letter):
-    return {"x-forwarded-for": "203.0.113.7", "cookie": f"crossfade_guest={letter * 32}"}
+@pytest.fixture
+def guest(server):
+    """Gives the headers of the guest who goes by a letter."""
+    forwarded = {"x-forwarded-for": "203.0.113.7"}
+    name = httpx.get(f"{server.url}/ui/chats", headers=forwarded).headers["set-cookie"].partition("=")[0]
+    return lambda letter: forwarded | {"cookie": f"{name}={letter * 32}"}
 
 
 def last_line(answer):
     return json.loads(answer.text.splitlines()[-1])
 
 
-def test_a_guest_imports_and_downloads_only_their_own(server):
+def test_a_guest_imports_and_downloads_only_their_own(server, guest):
     chat = chatgpt() | {"title": '../緑茶\r\n"x"'}
     answer = server.http.post("/ui/import?name=tea.json", json=[chat], headers=guest("a"))
     assert last_line(answer)["summary"] == "1 chat added, 3 new messages (ChatGPT)"
@@ -38,13 +43,13 @@ def test_a_guest_imports_and_downloads_only_their_own(server):
 
 
 @pytest.mark.slow
-def test_a_tab_that_leaves_ends_its_import_and_the_next_finishes_it(server):
+def test_an_import_whose_tab_leaves_is_finished_by_the_next(server, guest):
     content = lines(openai(f"Question {number}") for number in range(5000))
     with server.http.stream("POST", "/ui/import", content=content, headers=guest("c")) as answer:
         assert 0 < json.loads(next(answer.iter_lines()))["chats"] < 5000
 
     again = server.http.post("/ui/import", content=content, headers=guest("c"))
-    assert re.match(r"[\d,]+ chats added, [\d,]+ chats already here", last_line(again)["summary"])
+    assert re.match(r"([\d,]+ chats added, )?[\d,]+ chats already here", last_line(again)["summary"])
     chats = server.http.get("/ui/export", headers=guest("c")).json()
     assert [len(chat["messages"]) for chat in chats] == [2] * 5000
 

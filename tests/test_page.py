@@ -188,7 +188,7 @@ def test_two_visitors_have_their_own_chats_and_their_own_stop(visit, server):
     owner.finished("stopped")
     guest.finished()
     expect(guest.text).to_have_text(text)
-    expect(guest.picker("Model")).to_be_disabled()
+    expect(guest.picker("Backend")).to_be_hidden()
     guest.open(owner.page.url.rpartition("=")[2])
     expect(guest.page.locator(".example")).to_have_count(3)
     expect(guest.page.get_by_role("navigation").get_by_role("link")).to_have_text([re.compile("a guest's")])

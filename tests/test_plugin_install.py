@@ -1,12 +1,13 @@
 """Plugins' own environments, built by the real uv."""
 
 import asyncio
+import subprocess
 import tomllib
 
 import psutil
 import pytest
 from packaging.requirements import Requirement
-from support import ROOT, TEXT_PLUGIN, cli, until, write_plugin
+from support import COMMAND, ROOT, TEXT_PLUGIN, cli, until, wait_for, write_plugin
 
 from crossfade.backends.manifest import read_manifest
 from crossfade.backends.worker import WorkerError
@@ -96,6 +97,17 @@ async def test_an_interrupted_install_leaves_no_folder_and_no_process(service, t
     await service.installs.cancel(OWNER, "needy")
     assert leftovers(service.home) == []
     assert not (await asyncio.to_thread(psutil.wait_procs, [builder], 30))[1]
+
+
+def test_a_command_that_is_told_to_end_takes_its_install_with_it(tmp_path):
+    pid = tmp_path / "pid"
+    needy(
+        tmp_path, install=f"import os, time\nopen({str(pid)!r}, 'w').write(str(os.getpid()))\ntime.sleep(600)"
+    )
+    with subprocess.Popen([*COMMAND, "plugin", "install", "needy", "--home", tmp_path]) as command:
+        child = psutil.Process(int(wait_for(lambda: pid.exists() and pid.read_text())))
+        command.terminate()
+    assert (command.returncode, child.is_running()) == (143, False)
 
 
 async def test_only_the_owner_installs(service):

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import io
-import signal
 import sys
 from collections.abc import Sequence
 from importlib import metadata
@@ -13,7 +12,7 @@ from crossfade.backends.worker import WorkerError
 from crossfade.cli import ask, batch, export, import_, personas, plugin, serve, sweep
 from crossfade.cli.arguments import add_folders, open_service
 from crossfade.sdk import UserError
-from crossfade.web.signals import ending_signals
+from crossfade.web.signals import on_ending
 
 
 class _Parser(argparse.ArgumentParser):
@@ -68,8 +67,6 @@ async def _run(args: argparse.Namespace) -> None:
     task, loop = asyncio.current_task(), asyncio.get_running_loop()
     assert task
     # As for Ctrl+C, so that what a command has started ends with it.
-    for number in ending_signals():
-        if number != signal.SIGINT:
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
-    async with open_service(args) as service:
-        await args.run(args, service)
+    with on_ending(lambda *_: loop.call_soon_threadsafe(task.cancel)):
+        async with open_service(args) as service:
+            await args.run(args, service)

@@ -20,7 +20,7 @@ from crossfade.web.entrances import Entrances
 from crossfade.web.errors import error_response
 from crossfade.web.identity import Identity
 from crossfade.web.keep_alive import KeepAlive
-from crossfade.web.signals import ending_signals
+from crossfade.web.signals import on_ending
 
 
 def create_app(
@@ -61,12 +61,8 @@ class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """uvicorn's own raises the signal again, which would end the process before replies are saved."""
-        before = {number: signal.signal(number, self.handle_exit) for number in ending_signals()}
-        try:
+        with on_ending(self.handle_exit, signal.SIGINT):
             yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
 
 
 async def run_server(app: FastAPI, listeners: list[socket.socket], service: Service) -> None:
