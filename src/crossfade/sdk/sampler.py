@@ -60,13 +60,15 @@ class Sampler:
         if settings.logit_bias:
             ids = _bias(scores, logprobs, self.weights, settings)
 
-        scores = scores[ids]
+        if ids is not None:
+            scores = scores[ids]
         if settings.temperature > 0:
-            tempered = (scores - scores.max()) / np.float32(max(settings.temperature, 1e-6))
-            kept = truncated(tempered, settings)
-            ids = ids[kept]
-            scores = tempered[kept] + gumbel_noise(ids, (*self._stream, self._position))
-        token = int(ids[scores.argmax()])
+            scores -= scores.max()
+            scores /= np.float32(max(settings.temperature, 1e-6))
+            kept = truncated(scores, settings)
+            ids = kept if ids is None else ids[kept]
+            scores = scores[kept] + gumbel_noise(ids, (*self._stream, self._position))
+        token = int(scores.argmax() if ids is None else ids[scores.argmax()])
 
         self._counts[token] += 1
         self._position += 1
@@ -87,7 +89,9 @@ def _described(token: int, logprobs: Scores, mixed: Scores | None, top: int) -> 
     return Token(token, by_branch, float(mixed[token]), tuple((id, float(mixed[id])) for id in best))
 
 
-def _normalized(scores: Scores, allowed: Indices) -> Scores:
+def _normalized(scores: Scores, allowed: Indices | None) -> Scores:
+    if allowed is None:
+        return _log_softmax(scores)
     logprobs = np.full_like(scores, _RULED_OUT)
     logprobs[allowed] = _log_softmax(scores[allowed])
     return logprobs
@@ -108,8 +112,8 @@ def _log_softmax(logits: Scores) -> Scores:
 
 def _mix(logprobs: Scores, weights: Sequence[float]) -> Scores:
     # Not a matrix product: that would wake BLAS threads, which then compete with the model's.
-    mixed = np.zeros(logprobs.shape[-1], dtype=np.float32)
-    for weight, branch in zip(weights, logprobs, strict=True):
+    mixed: Scores = np.float32(weights[0]) * logprobs[0]
+    for weight, branch in zip(weights[1:], logprobs[1:], strict=True):
         mixed += np.float32(weight) * branch
     return mixed
 
@@ -123,7 +127,7 @@ def _penalize(scores: Scores, counts: Counter[int], settings: Sampling) -> None:
     scores[seen] = after - settings.presence_penalty * (times > 0) - settings.frequency_penalty * times
 
 
-def _bias(scores: Scores, logprobs: Scores, weights: Sequence[float], settings: Sampling) -> Indices:
+def _bias(scores: Scores, logprobs: Scores, weights: Sequence[float], settings: Sampling) -> Indices | None:
     """Adds the bias, and gives what the guard allows then. Or it would undo both a ban and a boost."""
     bias = np.zeros_like(scores)
     ids, amounts = zip(*settings.logit_bias, strict=True)
@@ -135,9 +139,9 @@ def _bias(scores: Scores, logprobs: Scores, weights: Sequence[float], settings: 
     return _guarded(logprobs + bias, weights, settings.guard)
 
 
-def _guarded(logprobs: Scores, weights: Sequence[float], guard: float) -> Indices:
-    """The tokens that may be chosen: under a negative weight, those the heaviest branch finds plausible."""
-    lead = logprobs[np.argmax(weights)]
+def _guarded(logprobs: Scores, weights: Sequence[float], guard: float) -> Indices | None:
+    """Under a negative weight, the tokens that the heaviest branch finds plausible. None stands for all."""
     if guard == 0 or min(weights) >= 0:
-        return np.arange(len(lead))
+        return None
+    lead = logprobs[np.argmax(weights)]
     return np.flatnonzero(lead >= lead.max() + math.log(guard))
