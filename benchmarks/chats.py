@@ -9,10 +9,7 @@ import argparse
 import itertools
 import os
 import random
-import re
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -22,6 +19,7 @@ from statistics import median
 
 import httpx
 from playwright.sync_api import Page, sync_playwright
+from serving import serving
 
 from crossfade.chat.database import connect
 
@@ -78,18 +76,13 @@ def store(home: Path, corpus: Corpus, ids: list[str], length: int) -> None:
 
 
 @contextmanager
-def serving(home: Path) -> Iterator[httpx.Client]:
+def client_of(home: Path) -> Iterator[httpx.Client]:
     plugins = Path(__file__).parents[1] / "tests" / "plugins"
-    command = [sys.executable, "-m", "crossfade", "--home", str(home), "--plugins", str(plugins)]
-    command += ["--model", "scripted:slow", "--port", "0", "--no-browser"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        assert server.stderr
-        try:
-            url = next(found[0] for line in server.stderr if (found := re.search(r"http://\S+", line)))
-            with httpx.Client(base_url=url, timeout=None) as client:
-                yield client
-        finally:
-            server.terminate()
+    with (
+        serving(home, "--plugins", str(plugins), "--model", "scripted:slow") as (url, _),
+        httpx.Client(base_url=url, timeout=None) as client,
+    ):
+        yield client
 
 
 def time_the_list(client: httpx.Client, corpus: Corpus, count: int) -> None:
@@ -157,7 +150,7 @@ def main() -> None:
     parser.add_argument("--messages", type=int, default=500)
     parser.add_argument("--runs", type=int, default=3)
     args, corpus = parser.parse_args(), Corpus()
-    with tempfile.TemporaryDirectory() as folder, serving(home := Path(folder)) as client:
+    with tempfile.TemporaryDirectory() as folder, client_of(home := Path(folder)) as client:
         for before, count in itertools.pairwise([0, *sorted(args.chats)]):
             store(home, corpus, [f"chat{n}" for n in range(before, count)], MESSAGES_PER_CHAT)
             time_the_list(client, corpus, count)

@@ -49,7 +49,9 @@ class Tab:
 
     def pick(self, name, option):
         self.picker(name).click()
-        self.page.get_by_role("option", name=option, exact=True).click()
+        # Its own list, since another picker's may still be fading out.
+        options = self.page.locator(f"#{self.picker(name).get_attribute('aria-controls')}")
+        options.get_by_role("option", name=option, exact=True).click()
 
     def tool(self, message, name):
         message.get_by_role("button", name=name, exact=True).click()

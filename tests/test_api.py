@@ -169,7 +169,7 @@ def test_a_text_plugin_refuses_only_what_would_have_an_effect(client):
         ({"logit_bias": {"x": 1}}, "logit_bias must be"),
         ({"logit_bias": {"1": 101}}, "logit_bias must be"),
         ({"logit_bias": {"258": 1}, "stream": True}, "token 258"),
-        ({"stop": ["x"] * 1000}, "stop may hold"),
+        ({"stop": list(map(str, range(1000)))}, "stop may hold"),
         ({"response_format": {"type": "json_object"}}, "response_format is not supported"),
         ({"seed": 1, "sampler_seed": 2}, "values differ"),
         ({"\ud800": 1}, "not supported"),
