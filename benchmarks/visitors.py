@@ -48,10 +48,10 @@ def guests(url: str, count: int) -> list[str]:
 async def crowd(url: str, keys: Sequence[str], tokens: int) -> None:
     async def visit(number: int, key: str) -> list[tuple[float, float]]:
         body = {"messages": [{"role": "user", "content": str(number)}], "max_tokens": tokens}
-        received = [(time.monotonic(), *text.split()) async for text in stream(url, key, body)]
-        if [(int(who), int(index)) for _, who, index, _ in received] != [(number, i) for i in range(tokens)]:
+        received = [(time.monotonic(), text.split()) async for text in stream(url, key, body)]
+        if [words[:2] for _, words in received] != [[str(number), str(index)] for index in range(tokens)]:
             raise SystemExit(f"The reply of visitor {number} was lost or crossed.")
-        return [(arrived, arrived - float(made)) for arrived, *_, made in received]
+        return [(arrived, arrived - float(words[2])) for arrived, words in received]
 
     replies = await asyncio.gather(*(visit(number, key) for number, key in enumerate(keys)))
     together = min(reply[-1][0] for reply in replies) - max(reply[0][0] for reply in replies)
