@@ -110,6 +110,7 @@ def loaded(open_service, tiny):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("STANDIN_CACHE_TOKENS", str(CACHE_TOKENS))
             patch.setenv("STANDIN_CHUNK_TOKENS", str(CHUNK_TOKENS))
+            patch.setenv("STANDIN_PREEMPT", str(tiny.folder / "preempt"))
             async with open_service("vllm", patch) as service:
                 model = Loaded(service, tiny, options)
                 await model.worker.ready()
@@ -135,6 +136,12 @@ async def test_vllm_waits_for_a_branch_that_is_prefilled_in_chunks(one, a, b):
     reply = await one.reply(guided(a=a, b=b))
     assert max(reply.stats.prompt_tokens) > 2 * CHUNK_TOKENS > 2 * min(reply.stats.prompt_tokens)
     one.tiny.check(reply)
+
+
+async def test_vllm_waits_for_a_branch_that_its_scheduler_preempts(one):
+    (asked := one.tiny.folder / "preempt").touch()
+    await one.check(guided(a="Be brief.", b="Avast! " + LONG))
+    assert not asked.exists()
 
 
 async def test_vllm_goes_on_exactly_after_the_cache_was_full(one):

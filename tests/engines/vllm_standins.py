@@ -8,6 +8,7 @@ STANDIN_CACHE_TOKENS and STANDIN_CHUNK_TOKENS set the size of the cache and of a
 
 import os
 import sys
+import time
 from collections import defaultdict
 from dataclasses import replace
 
@@ -54,6 +55,23 @@ def install():
         configure(config)
 
     CpuPlatform.check_and_update_config = staticmethod(configure_small)
+    preempt_on_request()
+
+
+def preempt_on_request():
+    """vLLM admits only what fits, so it seldom preempts. A file asks it to, at its next chance."""
+    from vllm.v1.core.sched.scheduler import Scheduler
+
+    schedule = Scheduler.schedule
+
+    def preempting(self, *arguments, **options):
+        asked = os.environ.get("STANDIN_PREEMPT", "")
+        if self.running and os.path.exists(asked):  # noqa: PTH110
+            os.remove(asked)  # noqa: PTH107
+            self._preempt_request(self.running.pop(), time.monotonic(), drop_stale_output=True)
+        return schedule(self, *arguments, **options)
+
+    Scheduler.schedule = preempting
 
 
 def stay_on_this_machine(event, arguments):
