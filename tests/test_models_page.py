@@ -83,6 +83,17 @@ def test_a_pasted_address_downloads_can_be_cancelled_and_goes_on(visit, app):
     expect(view.answer()).to_have_text(str(len(WEIGHTS)))
 
 
+def test_a_path_typed_into_the_picker_finds_its_backend(visit, app, tmp_path):
+    write_plugin(
+        app.home / "plugins/own", TEXT_PLUGIN.format("'mine'"), "api: 1\nname: Own\nfiles: ['*.own']"
+    )
+    (tmp_path / "model.own").touch()
+    tab = visit(app)
+    tab.picker("Model").fill(str(tmp_path / "model.own"))
+    tab.picker("Model").press("Enter")
+    expect(tab.picker("Backend")).to_have_value("Own")
+
+
 def test_the_install_button(visit, app):
     for name, requirement in (("Needy", "cowsay"), ("Hopeless", "cowsay==99")):
         manifest = f"api: 1\nname: {name}\nrequires: [{requirement}]\nmodels: [{{id: one}}]"

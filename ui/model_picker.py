@@ -1,5 +1,6 @@
 """The backend and model pickers in the header, and the load options in the settings drawer."""
 
+import re
 from typing import Any
 
 import gradio as gr
@@ -71,7 +72,10 @@ class ModelPicker:
             try:
                 self._models.open(visitor, f"{backend}:{name}")
             except UserError:
-                self._models.open(visitor, name)  # What was typed may be for another backend.
+                # A path, an address or a full ID may be for another backend. A lone word is a slip.
+                if not re.search(r"[/\\:]", name):
+                    raise
+                self._models.open(visitor, name)
         return {}
 
 
