@@ -31,7 +31,8 @@ class Pool:
 
     @property
     def tried(self) -> list[Model]:
-        return [worker.model for worker in self._workers if worker not in self._retiring]
+        """Each once, though a crashed worker may still be on its way out beside the new one."""
+        return list({w.model.id: w.model for w in self._workers if w not in self._retiring}.values())
 
     def worker_of(self, id: str) -> Worker | None:
         """The newest, whatever became of it."""
