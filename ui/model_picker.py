@@ -1,6 +1,8 @@
 """The backend and model pickers in the header, and the load options in the settings drawer."""
 
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -69,14 +71,21 @@ class ModelPicker:
         if not visitor.is_owner:
             self._models.select(visitor, self._models.choose(visitor, name).id)
         elif name:
-            try:
-                self._models.open(visitor, f"{backend}:{name}")
-            except UserError:
-                # A path, an address or a full ID may be for another backend. A lone word is a slip.
-                if not re.search(r"[/\\:]", name):
-                    raise
-                self._models.open(visitor, name)
+            self._models.open(visitor, self._meant(visitor, backend, name))
         return {}
+
+    def _meant(self, owner: Visitor, backend: str, name: str) -> str:
+        """A path, an address or a full ID may be for another backend than the one that is shown."""
+        id = f"{backend}:{name}"
+        try:
+            model = self._models.resolve(owner, id)
+        except UserError:
+            return name if re.search(r"[/\\:]", name) else id  # A lone word is a slip.
+        # A backend that is named takes any file, also one of another's kind.
+        if Path(model.name).is_absolute() and not model.plugin.reads(Path(model.name)):
+            with suppress(UserError):
+                return self._models.resolve(owner, name).id
+        return id
 
 
 def option_form(visitor: Visitor, model: Model | None) -> dict[str, Any]:
