@@ -22,11 +22,11 @@ Updates = dict[Any, Any]
 
 def scripted(name: str, value: object = None) -> gr.HTML:
     """A component drawn by static/NAME.js. Its template is static, since Gradio evaluates what is in one."""
-    module = f"new URL('ui/static/{name}.js', document.baseURI)"
+    module = "new URL('ui/static/mount.js', document.baseURI)"
     return gr.HTML(
         value,
         html_template="",
-        js_on_load=f"import({module}).then(m => m.mount({{element, props, watch, trigger}}))",
+        js_on_load=f"import({module}).then(m => m.mount('{name}', {{element, props, watch, trigger}}))",
         apply_default_css=False,
         elem_id=name,
     )
