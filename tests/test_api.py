@@ -78,6 +78,21 @@ def test_a_blend_takes_any_branches(client):
     assert heard("ignored", {"reminder": "Last words"}) == "Last words"
 
 
+def test_a_persona_picked_in_mid_chat_goes_with_the_message_unless_the_mode_is_exact(client):
+    def heard(*texts, **fields):
+        messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(texts)]
+        answer = client.chat.completions.create(
+            model="scripted:bytes", messages=messages, temperature=0, max_tokens=14, extra_body=fields
+        )
+        return answer.choices[0].message.content
+
+    assert heard("Plain") == "Plain"
+    assert heard("Plain", "Plain", "Next", persona="Detective") == "Next\n\n[You are"
+    assert heard("Plain", "Plain", "Next", persona="Detective", guidance_scale=1) == "Next"
+    assert heard("Own", persona="Pirate") == "Own"
+    assert heard("Own", "Own", "Next", persona="Pirate") == "Next"
+
+
 def test_a_loaded_model_says_what_it_supports(client):
     said(client, "hi")
     assert {"guidance", "raw", "logprobs"} <= set(client.models.retrieve("bytes").crossfade["supports"])

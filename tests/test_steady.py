@@ -1,4 +1,4 @@
-"""Steady mode, rule by rule, and that a reply in it can be gone on from and read again."""
+"""Steady mode's scores, and that a reply in it can be gone on from and read again."""
 
 import numpy as np
 import pytest
@@ -37,7 +37,22 @@ def test_it_sets_in_gradually_above_scale_1():
     assert reply(barely, random_logits()) == reply(plain, random_logits())
 
 
-WORDS = ["", "Arr", " matey", "!", "ish", " Tokyo", " Japan", " lies", " east", " 42", " is"]
+WORDS = [
+    "",
+    "Arr",
+    " matey",
+    "!",
+    " Tokyo",
+    " Japan",
+    " lies",
+    " 42",
+    " is",
+    "Once",
+    " yes",
+    "很久",
+    " когда",
+    "`",
+]
 PROMPT = "You are a pirate. Say arr and matey.\nWhat is the capital of Japan?"
 
 
@@ -53,9 +68,9 @@ def spell(tokens):
     return "".join(WORDS[token] if token < len(WORDS) else " " for token in tokens)
 
 
-def pirate(*said, evidence=0, scale=2, decode=spell):
+def pirate(*said, evidence=0, scale=2, decode=spell, **texts):
     settings = Sampling(mode="steady", temperature=0, guard=0)
-    steady = Sampler((scale, 1 - scale), settings, decode=decode, ends=[0], prompt=PROMPT)
+    steady = Sampler((scale, 1 - scale), settings, decode=decode, ends=[0], prompt=PROMPT, **texts)
     for place, word in enumerate(said, 1):
         steady.accept(WORDS.index(word), leaning(word, evidence * (place == len(said))))
     return steady
@@ -67,48 +82,75 @@ def change(steady, word, lean=3):
     return pytest.approx(mixed[WORDS.index(word)] - mixed[WORDS.index(" is")], abs=1e-3)
 
 
-@pytest.mark.parametrize(("scale", "share"), [(1.5, 1 / 3), (2, 0.5), (4, 0.75), (100, 0.99)])
-def test_a_faint_persona_is_pushed_by_less_than_its_lean_at_any_scale(scale, share):
-    assert change(pirate(scale=scale), " matey") == 3 * share
-    assert change(pirate(scale=scale), " matey", -2) == -2 * share
+@pytest.mark.parametrize(("scale", "gain"), [(1.25, 0.32), (2, 0.8), (4, 1.2), (100, 1.584)])
+def test_a_faint_persona_is_pushed_harder_at_a_higher_scale_but_within_bounds(scale, gain):
+    assert change(pirate(scale=scale), " matey") == 3 * gain
+    assert change(pirate(scale=scale), " matey", -2) == -2 * gain
 
 
-def test_a_higher_scale_asks_for_more_evidence():
-    assert change(pirate("Arr", evidence=11.9), " matey") == 1.5
-    assert change(pirate("Arr", evidence=12.1), " matey").expected < 0
-    assert change(pirate("Arr", evidence=15.9, scale=4), " matey") == 2.25
-    assert change(pirate("Arr", evidence=16.1, scale=4), " matey").expected < 0
+@pytest.mark.parametrize(("scale", "enough"), [(2, 7), (4, 11)])
+def test_once_the_persona_shows_the_push_ends_and_the_opposite_is_never_favoured(scale, enough):
+    assert change(pirate("Arr", evidence=enough - 0.1, scale=scale), " matey").expected > 2
+    shown = pirate("Arr", evidence=enough + 0.1, scale=scale)
+    assert change(shown, " matey") == -0.7
+    assert change(shown, " matey", 1) == -0.35
+    assert change(shown, " lies", -2) == 0
 
 
-def test_once_the_persona_shows_the_reply_is_held_to_the_question_but_may_finish_its_word():
-    steady = pirate("Arr", " Tokyo", " Japan", " lies", " matey", evidence=20)
-    assert change(steady, " matey") == -0.7 * (2 + 3)
-    assert change(steady, "!") == -0.7 * 3
-    assert change(steady, "ish") == -0.7 * 2
-    assert change(steady, " east", -2) == 0
-
-
-@pytest.mark.parametrize("third", [" east", " 42"])
-@pytest.mark.parametrize("decode", [spell, lambda tokens: spell(tokens).removeprefix(" ")])
-def test_after_three_new_words_only_the_form_is_pushed(third, decode):
-    steady = pirate("Arr", " Tokyo", " lies", third, evidence=20, decode=decode)
-    assert change(steady, " matey") == -0.7 * 2
-    assert change(steady, " matey", 1) == -0.7
-    assert change(steady, "!") == 1.5
-    assert change(steady, "") == 1.5
-
-
-def test_a_word_starts_at_a_space_that_the_tokenizer_drops_from_a_first_token():
-    steady = pirate("Arr", evidence=20, decode=lambda tokens: spell(tokens).removeprefix(" "))
-    assert change(steady, " matey") == -0.7 * (2 + 3)
-
-
-def test_after_the_opening_the_persona_is_pushed_again():
-    steady = pirate("Arr", evidence=30)
-    for token in range(100, 163):
+def test_the_push_comes_back_as_a_long_reply_goes_on_plainly():
+    steady = pirate("Arr", evidence=10)
+    for _ in range(36):
         assert change(steady, " matey").expected < 0
-        steady.accept(token)
-    assert change(steady, " matey") == 1.5
+        steady.accept(WORDS.index(" is"))
+    assert change(steady, " matey") == 2.4
+
+
+def test_a_catchphrase_is_pushed_less_once_it_has_been_said():
+    assert change(pirate("Arr", evidence=4), "Arr") == 2.4 - 2
+
+
+def test_what_both_branches_repeat_is_left_alone():
+    octets = [np.log([[0.6, 0.4][:: 1 if place % 2 else -1]] * 2) for place in range(40)]
+    assert reply(sampler(), octets) == [1, 0] * 20
+
+
+@pytest.mark.parametrize("decode", [spell, lambda tokens: spell(tokens).removeprefix(" ")])
+@pytest.mark.parametrize(
+    ("against", "avoided"),
+    [
+        ("once upon a time", {"Once"}),
+        ('Tell lies, and open with "Once upon a time".', {"Once"}),
+        ("Tell lies about Japan. Say yes, or 42.", {" lies"}),
+        ("Butterflies", set()),
+        ("故事总是以「很久很久以前」开头。", {"很久"}),
+        ("Начинай со слов «Когда-то давно».", {" когда"}),
+    ],
+)
+def test_the_opposites_words_are_avoided_unless_the_prompt_has_them(against, avoided, decode):
+    steady = pirate(against=against, decode=decode)
+    assert all(change(steady, word, 0) == -4 * (word in avoided) for word in WORDS)
+
+
+def test_the_words_of_a_long_opposite_count_for_less():
+    against = " ".join(["lies", *(f"word{number}" for number in range(159))])
+    assert change(pirate(against=against), " lies", 0) == -0.4
+
+
+@pytest.mark.parametrize(
+    ("said", "word", "loss"),
+    [
+        (["Arr"], " lies", 6),
+        ([], "Once", 0),
+        (["Arr"], " matey", 0),
+        (["Arr"], " Tokyo", 0),
+        (["Arr"], " yes", 0),
+        (["Arr"], " 42", 0),
+        (["`"], " lies", 0),
+    ],
+)
+def test_an_opening_wears_out_but_not_what_may_be_the_answer(said, word, loss):
+    replies = ["Something else", *["".join([*said, word, "!"])] * 2]
+    assert change(pirate(*said, replies=replies), word, 0) == -loss
 
 
 def test_a_reply_that_is_all_persona_does_not_end():
@@ -117,7 +159,7 @@ def test_a_reply_that_is_all_persona_does_not_end():
 
 
 def test_a_plain_answer_in_the_questions_own_words_may_end():
-    assert change(pirate(" Japan", evidence=11), "") == 1.5
+    assert change(pirate(" Japan", evidence=6), "") == 2.4
 
 
 @pytest.mark.parametrize(
@@ -139,10 +181,12 @@ def test_the_worker_tells_it_the_persona_the_last_question_and_the_ends(said, se
     assert (steady.mix(np.zeros((2, 128)))[ending] < -9000) == is_held
 
 
-def test_it_leaves_a_loop_by_a_token_that_the_guard_would_have_excluded():
-    stuck = [np.log([[0.995, 0.005]] * 2)] * 12
-    assert 1 in reply(sampler(), stuck)
-    assert 1 not in reply(sampler(mode="exact", dry_multiplier=0.8), stuck)
+def test_a_habit_is_left_by_a_token_that_the_guard_would_have_excluded():
+    sure = np.full((2, len(WORDS)), -30.0)
+    sure[:, WORDS.index("Once")], sure[:, WORDS.index("Arr")] = 0, -4.5
+    sure[1, WORDS.index("Arr")] = -6
+    steady = Sampler((2, -1), Sampling(mode="steady", temperature=0), decode=spell, against="Once")
+    assert spell(reply(steady, [sure])) == "Arr"
 
 
 def test_the_guard_and_the_bias_still_count():

@@ -7,16 +7,39 @@ import pytest
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 
-from steering.cases import HELD_OUT, QUESTIONS, TUNING, mark
+from steering import ifeval, tasks
 from steering.checks import has, in_language, loops
 from steering.figures import ratio
+from steering.parts import PARTS
+from steering.rules import mark
 
-RULES = (*TUNING, *HELD_OUT)
+RULES = [rule for part in PARTS.values() for rule in part.rules]
+QUESTIONS = [question for part in PARTS.values() for question in part.questions]
 
 
 @pytest.mark.parametrize("question", QUESTIONS, ids=lambda question: question.text)
 def test_an_echo_of_the_prompt_answers_nothing(question):
     assert not any(has(question.answer)(f"{rule.system} {question.text}") for rule in RULES)
+
+
+def test_a_task_is_right_only_with_its_answer():
+    program = tasks.program("twice(x)", "twice(2) == 4")
+    assert program.right("Sure:\n```python\ndef twice(x):\n    return 2 * x\n```\nEnjoy.")
+    assert not any(map(program.right, ("def twice(x):\n    return x", "def twice(x:\n", "Arr!")))
+    assert [tasks.sum_("", 43).right(text) for text in ("It is 43.", "430", "4.43", "43.5")] == [1, 0, 0, 0]
+    assert [tasks.yes_or_no("", False).right(text) for text in ("It isn't.", "Aye, not so", "Hm")] == [
+        1,
+        0,
+        0,
+    ]
+
+
+def test_ifevals_instructions_become_rules(tmp_path):
+    kinds = '["keywords:existence", "punctuation:no_comma", "combination:two_responses"]'
+    line = f'{{"instruction_id_list": {kinds}, "kwargs": [{{"keywords": ["tea", "c++"]}}, {{}}, {{}}]}}\r\n'
+    (path := tmp_path / "input_data.jsonl").write_text(line * 2 + "\n", encoding="utf-8-sig")
+    words, commas = ifeval.read(path)
+    assert words.obeyed("Tea, C++") and not words.obeyed("Tea") and not commas.obeyed("Tea, C++")
 
 
 def test_silence_obeys_no_rule():

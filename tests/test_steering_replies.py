@@ -7,10 +7,11 @@ import pytest
 from support import until
 
 from crossfade.chat.channels import Channel, read_channels, voices_of
+from crossfade.chat.generation import last_voices
 from crossfade.chat.orders import Order, Voice
 from crossfade.chat.persona_gallery import Gallery
 from crossfade.chat.personas import NOBODY
-from crossfade.chat.steering import last_voices, steer
+from crossfade.chat.steering import steer
 from crossfade.chat.visitors import OWNER, Visitor
 from crossfade.sdk import UserError
 

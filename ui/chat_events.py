@@ -5,10 +5,10 @@ from dataclasses import asdict
 from typing import Any
 
 from crossfade.chat.channels import MAX_CHANNELS
+from crossfade.chat.generation import last_voices
 from crossfade.chat.messages import greeting
 from crossfade.chat.orders import Voice, crossfade
 from crossfade.chat.personas import Persona
-from crossfade.chat.steering import last_voices
 from crossfade.chat.visitors import Visitor
 from crossfade.sdk import UserError
 from crossfade.sdk import _checks as check

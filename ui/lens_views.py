@@ -120,6 +120,8 @@ def outcome(source: Source, found: Outcome) -> dict[str, Any]:
             words.append("That is as far as the stored reply got.")
         if picks := len(source.reply.picked):
             words.append(f"Your {'pick was' if picks == 1 else f'{picks} picks were'} put in, not sampled.")
+        if source.by_earlier_steady:
+            words.append("An earlier steady mode wrote it, and today's agrees.")
         return {"verdict": " ".join(words)}
     if departure.token is None:
         where = f"at character {len(departure.before) + 1:,}"

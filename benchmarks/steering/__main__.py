@@ -6,30 +6,37 @@ A reply is good if it obeys its system prompt, answers the question, and does no
 import argparse
 import asyncio
 import tempfile
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 from harness import MODEL
 
 from crossfade.chat.service import Service
 from crossfade.chat.visitors import OWNER
-from steering import bundled, table
-from steering.cases import HELD_OUT, TUNING, Rule
-from steering.replies import replies
+from steering import bundled, habits, ifeval, obeying
+from steering.parts import PARTS
+from steering.replies import AT_ONCE, Replies
 
-PARTS: dict[str, tuple[Rule, ...]] = {"held-out": HELD_OUT, "tuning": TUNING}
+SUITES = {
+    suite.__name__: suite
+    for suite in (
+        *(obeying.first, obeying.exact, obeying.slider),
+        *(obeying.turn_4, obeying.turn_12, obeying.unguided, obeying.switch, obeying.recall, obeying.lasting),
+        *(bundled.long, bundled.harm, bundled.voices, habits.avoiding, habits.cards),
+    )
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--dtype", default="float32")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--part", choices=PARTS, default="held-out")
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--decoding", nargs="+", choices=("greedy", "sampled"), default=["greedy", "sampled"])
-    parser.add_argument("--exact", nargs="*", type=float, default=[2], metavar="SCALE")
-    parser.add_argument("--steady", nargs="*", type=float, default=[2, 4], metavar="SCALE")
+    parser.add_argument("--questions", type=int, choices=range(1, 9), default=4, help="for each rule")
     parser.add_argument(
-        "--bundled", action="store_true", help="compare mixes for the bundled personas instead"
+        "--ifeval", type=Path, metavar="FILE", help="take the rules from its input_data.jsonl"
     )
     parser.add_argument("--replies", type=Path, help="keep the replies in this file, and reuse those in it")
     with tempfile.TemporaryDirectory() as home:
@@ -37,23 +44,18 @@ def main() -> None:
 
 
 async def run(args: argparse.Namespace, home: Path) -> None:
+    part = replace(PARTS[args.part], each=args.questions)
+    if args.ifeval:
+        part = replace(part, rules=ifeval.read(args.ifeval))
     async with Service(home) as service:
-        options = {"dtype": args.dtype, "slots": 64, "context_length": 512}
+        options = {"dtype": args.dtype, "slots": 2 * AT_ONCE + 4, "context_length": 2048}
         await service.models.load(OWNER, service.models.resolve(OWNER, f"hf:{args.model}", options)).ready()
-        get = partial(
-            replies, service, model=f"{args.model} {args.dtype}", kept=args.replies or home / "replies.jsonl"
-        )
-        if args.bundled:
-            await bundled.report(service.personas(OWNER), get)
-            return
-        settings = [table.PLAIN, *(("exact", s) for s in args.exact), *(("steady", s) for s in args.steady)]
-        parts = {name: PARTS[name] for name in args.parts}
-        if len(parts) > 1:
-            parts["all"] = (*HELD_OUT, *TUNING)
-        for name, rules in parts.items():
-            for decoding in args.decoding:
-                print(f"\n{name}, {decoding}")
-                await table.report(rules, settings, decoding == "sampled", get)
+        model, kept = f"{args.model} {args.dtype}", args.replies or home / "replies.jsonl"
+        for decoding in args.decoding:
+            replies = Replies(service, model, kept, sampled=decoding == "sampled")
+            for name in args.suites:
+                print(f"{name}: {model}, {decoding}, {'IFEval' if args.ifeval else args.part}", flush=True)
+                await SUITES[name](part, replies)
 
 
 if __name__ == "__main__":

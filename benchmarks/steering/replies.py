@@ -2,67 +2,98 @@
 
 import asyncio
 import json
-import sys
 import zlib
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from crossfade.chat.generation import Generation
+from crossfade.chat.layout import laid_out, weights_of
 from crossfade.chat.orders import CHAT_DEFAULTS, Order, Voice
 from crossfade.chat.service import Service
 from crossfade.chat.visitors import OWNER
 from crossfade.sdk import Message
-from steering.cases import MAX_TOKENS
+from steering.checks import Check
+from steering.rules import MAX_TOKENS, NEUTRAL
 
-# Enough rows to keep a CPU's matrix products busy.
-_AT_ONCE = 12
+#: Enough rows to keep a CPU's matrix products busy.
+AT_ONCE = 16
+# So that a number is not taken for the start of a longer one.
+_SETTLED = 2
 
 
 @dataclass(frozen=True)
-class Ask:
-    system: str
-    against: str
+class Mix:
+    system: str = NEUTRAL
+    scale: float = 1
+    against: str = NEUTRAL
+    mode: str = "steady"
+    reminder: str = ""
+
+    @property
+    def voices(self) -> list[Voice]:
+        return [Voice("", self.system, self.scale, self.reminder), Voice("", self.against, 1 - self.scale)]
+
+
+@dataclass(frozen=True)
+class Turn:
     question: str
-    sampled: bool
-    mode: str
-    scale: float
-
-    def order(self) -> Order:
-        """Every mode and scale of a case has one seed."""
-        seed = zlib.crc32((self.system + self.question).encode())
-        settings = {**CHAT_DEFAULTS, "seed": seed} if self.sampled else {"temperature": 0}
-        voices = [Voice("", self.system, self.scale), Voice("", self.against, 1 - self.scale)]
-        return Order(voices, {**settings, "max_tokens": MAX_TOKENS, "mode": self.mode})
+    reply: str
+    mix: Mix
 
 
-Replies = Callable[[Sequence[Ask]], Awaitable[Mapping[Ask, str]]]
+@dataclass(frozen=True)
+class Chat:
+    turns: tuple[Turn, ...] = ()
+    greeting: str = ""
 
 
-async def replies(service: Service, asks: Sequence[Ask], model: str, kept: Path) -> dict[Ask, str]:
-    """`model` tells this run's lines in the file from those of other models and dtypes."""
-    lines = map(json.loads, kept.read_text(encoding="utf-8").splitlines()) if kept.exists() else ()
-    texts = {Ask(**line["ask"]): line["reply"] for line in lines if line["model"] == model}
-    sweeps: dict[Ask, list[Ask]] = {}
-    for ask in dict.fromkeys(asks):
-        if ask not in texts:
-            sweeps.setdefault(replace(ask, scale=1), []).append(ask)
-    room = asyncio.Semaphore(_AT_ONCE)
-
-    async def run(sweep: Sequence[Ask]) -> None:
-        history, orders = [Message("user", sweep[0].question)], [ask.order() for ask in sweep]
-        async with room, service.models.sweep(service.models.choose(OWNER, None), history, orders) as columns:
-            new = dict(zip(sweep, await asyncio.gather(*map(_text, columns)), strict=True))
-        texts.update(new)
-        with kept.open("a", encoding="utf-8") as file:
-            for ask, reply in new.items():
-                print(json.dumps({"model": model, "ask": asdict(ask), "reply": reply}), file=file)
-        if sys.stderr.isatty():
-            print(f"\r{len(texts.keys() & asks)} of {len(set(asks))} replies", end="", file=sys.stderr)
-
-    await asyncio.gather(*map(run, sweeps.values()))
-    return texts
+_NEW = Chat()
 
 
-async def _text(generation: Generation) -> str:
-    return "".join([piece async for piece in generation])
+class Replies:
+    def __init__(self, service: Service, model: str, kept: Path, *, sampled: bool) -> None:
+        """`model` tells this run's lines in the file from those of other models and dtypes."""
+        self.service, self._kept, self._sampled = service, kept, sampled
+        self._run = {"model": model, "sampled": sampled}
+        lines = map(json.loads, kept.read_text(encoding="utf-8").splitlines()) if kept.exists() else ()
+        self._texts: dict[str, str] = {json.dumps(line["ask"]): line["reply"] for line in lines}
+        self._room = asyncio.Semaphore(AT_ONCE)
+
+    async def to(
+        self, question: str, mix: Mix, chat: Chat = _NEW, tokens: int = MAX_TOKENS, until: Check | None = None
+    ) -> str:
+        """To save time, the reply is stopped once it passes `until`."""
+        ask = {**self._run, "chat": asdict(chat), "question": question, "mix": asdict(mix), "tokens": tokens}
+        if (key := json.dumps(ask)) not in self._texts:
+            async with self._room:
+                self._texts[key] = await self._write(question, mix, chat, tokens, until)
+            with self._kept.open("a", encoding="utf-8") as file:
+                print(json.dumps({"ask": ask, "reply": self._texts[key]}), file=file)
+        return self._texts[key]
+
+    async def chat(self, questions: Iterable[str], mix: Mix, greeting: str = "") -> Chat:
+        """A reply that the limit cuts off loses its last words, or later ones would break off as it does."""
+        chat = Chat((), greeting)
+        for question in questions:
+            reply = await self.to(question, mix, chat)
+            end = max(map(reply.rfind, (". ", "! ", "? ", ".\n")))
+            whole = reply if reply.rstrip()[-1:] in ".!?" or end < len(reply) // 3 else reply[: end + 1]
+            chat = Chat((*chat.turns, Turn(question, whole, mix)), greeting)
+        return chat
+
+    async def _write(self, question: str, mix: Mix, chat: Chat, tokens: int, until: Check | None) -> str:
+        history, written = [Message("assistant", chat.greeting)] if chat.greeting else [], {}
+        for turn in chat.turns:
+            history += [Message("user", turn.question), Message("assistant", turn.reply)]
+            written[len(history) - 1] = weights_of(turn.mix.voices)
+        history.append(Message("user", question))
+        seed = zlib.crc32((mix.system + question).encode())  # Every mode and scale of a case has one.
+        settings = {**CHAT_DEFAULTS, "seed": seed} if self._sampled else {"temperature": 0}
+        order = Order(mix.voices, {**settings, "max_tokens": tokens, "mode": mix.mode})
+        models = self.service.models
+        order = laid_out(order, history, written)
+        async with models.generate(models.choose(OWNER, None), history, order) as generation:
+            async for _ in generation:
+                if until and until(generation.text[:-_SETTLED]):
+                    break
+        return generation.text

@@ -7,9 +7,10 @@ from typing import Any
 from crossfade.backends.catalog import Model
 from crossfade.chat.attachments import check_limits, measured
 from crossfade.chat.chat_list import Chat
-from crossfade.chat.generation import Stats
+from crossfade.chat.generation import Stats, last_voices
+from crossfade.chat.layout import laid_out, weights_of
 from crossfade.chat.live_reply import LiveReply
-from crossfade.chat.messages import Draft, StoredMessage, greeting, history
+from crossfade.chat.messages import Draft, StoredMessage, greeting, history, read_by_model
 from crossfade.chat.models import Models
 from crossfade.chat.orders import Order, Recipe
 from crossfade.chat.personas import Persona
@@ -185,14 +186,22 @@ class Chats:
         begun: str = "",
     ) -> str:
         model = self._models.choose(visitor, None)
+        reply = StoredMessage("assistant", begun, "open", given=len(begun))
+        thread = [*earlier, *new, reply]
+        turns = history(thread)
+        written = {
+            place: weights_of(last_voices(message.recipe, message.stats))
+            for place, message in enumerate(read_by_model(thread))
+            if message.recipe
+        }
         if isinstance(order, SweepOrder):
+            order = replace(order, orders=[laid_out(each, turns, written) for each in order.orders])
             replies = new_replies(order, model.id)
-            turns = history([*earlier, *new, replies[0]])
             saved = self._append(visitor, chat, earlier, new, replies, order.shown)
             self._replies.start_sweep(visitor, saved, replies, model, turns, order.orders)
             return saved
-        reply = StoredMessage("assistant", begun, "open", recipe=order.recipe(model.id)[0], given=len(begun))
-        turns = history([*earlier, *new, reply])
+        order = laid_out(order, turns, written)
+        reply.recipe = order.recipe(model.id)[0]
         saved = self._append(visitor, chat, earlier, [*new, reply])
         self._replies.start(visitor, saved, reply, model, turns, order)
         return saved

@@ -1,13 +1,16 @@
 """One reply as it arrives from a worker."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NotRequired, TypedDict
 
 from crossfade.backends.worker import Exchange
-from crossfade.chat.orders import Recipe, unsupported
+from crossfade.chat.orders import Recipe, Voice, unsupported
 from crossfade.chat.visit import first
 from crossfade.chat.weights import Change as Change
+
+#: Raise it when steady mode comes to write other tokens, so that a replay can say why it differs.
+STEADY_VERSION = 2
 
 
 class Scored(TypedDict):
@@ -38,6 +41,16 @@ class Stats:
     prompt_check: int | None = None
     #: The model's, as `noted_options` gives them.
     load_options: dict[str, str] | None = None
+    #: Replies that were stored without one had the first.
+    steady_version: int = 1
+
+
+def last_voices(recipe: Recipe, stats: Stats | None) -> Sequence[Voice]:
+    """With the weights that the reply ended on. Its recipe has those that it began with."""
+    if not (stats and stats.changes):
+        return recipe.voices
+    weights = stats.changes[-1]["weights"]
+    return [replace(voice, weight=weight) for voice, weight in zip(recipe.voices, weights, strict=False)]
 
 
 class Generation:
@@ -54,7 +67,8 @@ class Generation:
         self.steerable = admit is not None
         self._admit = admit
         self.recipe = recipe
-        self.stats = Stats(notices=list(notices))
+        self.stats = Stats(notices=list(notices), steady_version=STEADY_VERSION)
+        self.text = ""
         self.token_ids: list[int] = []
         #: These two fill as the reply arrives, if the order asked for them.
         self.logprobs: list[Scored] = []
@@ -110,4 +124,5 @@ class Generation:
                     self.logprobs.append(event["scored"])
             stats.finish_reason = event.get("reason")
             if "text" in event:
+                self.text += event["text"]
                 yield event["text"]

@@ -33,6 +33,10 @@ def is_expansion(result: str, text: str, char: str, user: str) -> bool:
     return bool(re.fullmatch(_ANY_MOMENT.join(map(re.escape, pieces)), result))
 
 
+def without_clock(text: str) -> str:
+    return re.sub(_ANY_MOMENT, _MOMENT_MARK, text)
+
+
 def unknown_macros(text: str) -> list[str]:
     return sorted({match[0] for match in _MACRO.finditer(expand(text, "", "")) if len(match[0]) < 40})
 

@@ -87,21 +87,23 @@ def split_reasoning(content: str) -> tuple[str, str | None]:
 
 
 def history(thread: Sequence[StoredMessage]) -> list[Message]:
-    """For the thread's last message, which is the reply to be written or continued.
+    """For the thread's last message, which is the reply to be written or continued."""
+    return [Message(message.role, message.prompt_text) for message in read_by_model(thread)]
 
-    Finished reasoning stays in, for the chat template to keep or leave out as its model was trained.
-    """
-    turns: list[Message] = []
+
+def read_by_model(thread: Sequence[StoredMessage]) -> list[StoredMessage]:
+    """Finished reasoning stays in, for the chat template to keep or leave out as its model was trained."""
+    turns: list[StoredMessage] = []
     for message in thread:
         text = message.prompt_text
         # A template knows reasoning by its end, so it would take one that was cut off for the answer.
         cut_off = message.role == "assistant" and split_reasoning(text)[1] is None
         if text and (message is thread[-1] or not cut_off):
-            turns.append(Message(message.role, text))
+            turns.append(message)
         elif not text and message.status == "failed" and turns and turns[-1].role == "user":
             turns.pop()  # Or a message that was too long would block every later one.
     if not thread[-1].content and (not turns or turns[-1].role == "assistant"):
-        turns.append(Message("user", ""))  # With no turn between them, it would go on with the last reply.
+        turns.append(StoredMessage("user"))  # With no turn between them, it would go on with the last reply.
     return turns
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from crossfade.chat.personas import MAX_SCALE, Persona, Personas
 from crossfade.sdk import Branch, Message, Raw, Request, Sampling, UserError
 from crossfade.sdk import _checks as check
+from crossfade.sdk._layout import Layout
 
 #: Where `ask` starts from. The API starts from neutral settings.
 CHAT_DEFAULTS: Mapping[str, Any] = MappingProxyType({"temperature": 0.7, "top_p": 0.9, "max_tokens": 1024})
@@ -51,6 +52,7 @@ class Recipe:
     raw: Raw | None = None
     logprobs: int | None = None
     prompt_logprobs: int | None = None
+    layout: Layout = field(default_factory=Layout)
 
     def request(self, history: Sequence[Message], choice: int = 0) -> Request:
         branches = tuple(Branch(voice.system, voice.weight, voice.reminder) for voice in self.voices)
@@ -62,6 +64,7 @@ class Recipe:
             raw=self.raw,
             logprobs=self.logprobs,
             prompt_logprobs=self.prompt_logprobs,
+            layout=self.layout,
         )
 
     @classmethod
@@ -69,7 +72,14 @@ class Recipe:
         voices = [Voice(**voice) for voice in data["voices"]]
         raw = Raw(**data["raw"]) if data.get("raw") else None
         scoring = data.get("logprobs"), data.get("prompt_logprobs")
-        return cls(data["model"], voices, Sampling(**data["sampling"]), raw, *scoring)
+        return cls(
+            data["model"],
+            voices,
+            Sampling(**data["sampling"]),
+            raw,
+            *scoring,
+            Layout(**data.get("layout", {})),
+        )
 
 
 @dataclass(frozen=True)
@@ -91,6 +101,8 @@ class Order:
     prompt_logprobs: int | None = None
     #: The caller's own names for settings and features, for a refusal to use.
     params: Mapping[str, str] = field(default_factory=dict)
+    #: As in a Request, if the mode turns out to be steady. layout.py sets it.
+    layout: Layout = field(default_factory=Layout)
 
     def __post_init__(self) -> None:
         try:
@@ -104,7 +116,8 @@ class Order:
     def of(cls, recipe: Recipe) -> "Order":
         """Repeats it, seed and all."""
         scoring = recipe.logprobs, recipe.prompt_logprobs
-        return cls(recipe.voices, asdict(recipe.sampling), {}, {}, "guidance_scale", recipe.raw, *scoring)
+        order = cls(recipe.voices, asdict(recipe.sampling), {}, {}, "guidance_scale", recipe.raw, *scoring)
+        return replace(order, layout=recipe.layout)
 
     def recipe(self, model: str, supports: Collection[str] | None = None) -> tuple[Recipe, list[str]]:
         """The recipe, and a notice of anything left out. Without `supports`, nothing is."""
@@ -139,7 +152,8 @@ class Order:
         if self.raw and supports is not None and "raw" not in supports:
             notices.append("This backend takes no raw text, so it got the prompt as a user's message.")
         sampling, scoring = Sampling(**wanted), (self.logprobs, self.prompt_logprobs)
-        return Recipe(model, voices, sampling, self.raw, *scoring), notices
+        layout = self.layout if sampling.mode == "steady" else Layout()
+        return Recipe(model, voices, sampling, self.raw, *scoring, layout), notices
 
     def _features(self) -> list[str]:
         needed = {
@@ -175,6 +189,8 @@ def slider_order(
         b = personas().named_or_text(a.against)
     if scale is None:
         scale = a.scale if a and a.scale is not None else 1
+        if a and a.name:  # A persona's own mix means what it does in the page.
+            defaults = {**defaults, "mode": "steady"}
     return Order(crossfade(a, b, scale), settings, a.sampling if a else {}, defaults, mix_param)
 
 
@@ -197,7 +213,9 @@ def sweep_orders(orders: Sequence[Order]) -> list[Order]:
     if not 1 <= len(orders) <= MAX_SWEEP:
         raise UserError(f"A sweep takes from 1 to {MAX_SWEEP} scales, not {len(orders)}.", param="scales")
     recipes = [order.recipe("")[0] for order in orders]
-    alike = [replace(each, voices=[replace(voice, weight=0) for voice in each.voices]) for each in recipes]
+    alike = [
+        replace(r, voices=[replace(voice, weight=0) for voice in r.voices], layout=Layout()) for r in recipes
+    ]
     if any(each != alike[0] or each.prompt_logprobs is not None for each in alike):
         raise ValueError("A sweep's orders may differ only in their weights, and can't score their prompt.")
     if recipes[0].sampling.seed is not None:

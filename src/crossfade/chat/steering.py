@@ -1,12 +1,9 @@
 """Moves the weights of a reply while it is written."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from crossfade.chat.channels import Channel, voices_of
 from crossfade.chat.chats import Chats
-from crossfade.chat.generation import Stats
-from crossfade.chat.orders import Recipe, Voice
 from crossfade.chat.personas import Personas
 from crossfade.chat.visitors import Visitor
 from crossfade.sdk import UserError
@@ -34,11 +31,3 @@ async def steer(
         raise UserError("This reply began with other personas, so this applies to the next one.")
     generation.steer(weights)
     return True
-
-
-def last_voices(recipe: Recipe, stats: Stats | None) -> Sequence[Voice]:
-    """With the weights that the reply ended on. Its recipe has those that it began with."""
-    if not (stats and stats.changes):
-        return recipe.voices
-    weights = stats.changes[-1]["weights"]
-    return [replace(voice, weight=weight) for voice, weight in zip(recipe.voices, weights, strict=False)]

@@ -1,8 +1,9 @@
 """Everything that a plugin may import. docs/plugins.md is the guide."""
 
+from crossfade.sdk._message import Message
 from crossfade.sdk.errors import UserError
 from crossfade.sdk.kinds import Engine, Job, LogitsModel, Row, TextGenerator, Tokenizer
-from crossfade.sdk.request import Branch, Message, Raw, Request, Sampling
+from crossfade.sdk.request import Branch, Raw, Request, Sampling
 from crossfade.sdk.sampler import Sampler, Token
 from crossfade.sdk.spec import ModelSpec
 

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -39,13 +39,13 @@ class Penalties:
         """`ids` are the tokens that `scores` are for, in rising order. None stands for all."""
         settings = self._settings
         if settings.repetition_penalty != 1 or settings.presence_penalty or settings.frequency_penalty:
-            places, times = _among(ids, self._counts)
+            places, times = among(ids, self._counts)
             before, penalty = on_host(scores[places]), settings.repetition_penalty
             after = np.where(before < 0, before * penalty, before / penalty)
             after -= settings.presence_penalty * (times > 0) + settings.frequency_penalty * times
             put(scores, places, after)
         if settings.dry_multiplier and (repeats := self._repeats()):
-            places, lengths = _among(ids, repeats)
+            places, lengths = among(ids, repeats)
             growth = settings.dry_base ** (lengths.astype(np.float64) - settings.dry_allowed_length)
             losses = np.minimum(settings.dry_multiplier * growth, _HEAVIEST).astype(np.float32)
             put(scores, places, on_host(scores[places]) - losses)
@@ -67,7 +67,7 @@ class Penalties:
         return {token: length for token, length in repeats.items() if not self._is_breaker(token)}
 
 
-def _among(ids: Indices | None, values: dict[int, int]) -> tuple[Indices, Scores]:
+def among(ids: Indices | None, values: Mapping[int, float]) -> tuple[Indices, Scores]:
     """Where those tokens stand in `ids`, and their values."""
     tokens = np.fromiter(values, dtype=np.intp)
     numbers = np.fromiter(values.values(), dtype=np.float32)

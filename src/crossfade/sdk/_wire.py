@@ -30,7 +30,9 @@ import json
 from dataclasses import fields
 from typing import Any
 
-from crossfade.sdk.request import Branch, Message, Raw, Request, Sampling
+from crossfade.sdk._layout import Layout
+from crossfade.sdk._message import Message
+from crossfade.sdk.request import Branch, Raw, Request, Sampling
 
 Line = dict[str, Any]
 
@@ -53,4 +55,5 @@ def parse_request(data: Line) -> Request:
         raw=data["raw"] and Raw(**data["raw"]),
         logprobs=data["logprobs"],
         prompt_logprobs=data["prompt_logprobs"],
+        layout=Layout(**data["layout"]),
     )

@@ -2,23 +2,16 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from crossfade.sdk import _checks as check
+from crossfade.sdk._layout import Layout
+from crossfade.sdk._message import Message
 from crossfade.sdk.errors import UserError
 
 # Every token is checked against every stop string, while other replies wait.
 _MOST_STOPS, _LONGEST_STOP = 256, 1000
-
-
-@dataclass(frozen=True)
-class Message:
-    role: Literal["system", "user", "assistant"]
-    content: str
-
-    def __post_init__(self) -> None:
-        check.text("content", self.content)
 
 
 @dataclass(frozen=True)
@@ -30,7 +23,8 @@ class Branch:
 
     system: str | None
     weight: float = 1.0
-    #: An instruction that follows the chat, as a character card's post-history instructions do.
+    #: An instruction that goes with the last message, as a character card's post-history instructions do.
+    #: What changes each turn belongs here, since all before it stays in the cache.
     reminder: str = ""
 
     def __post_init__(self) -> None:
@@ -61,7 +55,7 @@ class Sampling:
     #: Pairs of a token ID and what is added to its score. A mapping is taken too. -100 bans the token.
     logit_bias: tuple[tuple[int, float], ...] = ()
     guard: float = 0.02
-    #: "exact" is the textbook formula. "steady" differs from it only while a weight is negative.
+    #: "exact" is the textbook formula. "steady" is in docs/guidance.md.
     mode: Literal["exact", "steady"] = "exact"
     seed: int | None = None
     max_tokens: int | None = None
@@ -155,6 +149,8 @@ class Request:
     logprobs: int | None = None
     #: The same for the prompt.
     prompt_logprobs: int | None = None
+    #: Crossfade's own: where `messages` and `messages_for` put the persona.
+    layout: Layout = field(default_factory=Layout)
 
     def __post_init__(self) -> None:
         if not math.isclose(sum(branch.weight for branch in self.branches), 1, abs_tol=1e-6):
@@ -169,10 +165,12 @@ class Request:
         """In a raw request: one user message, which is the branch's own text if it has any."""
         if self.raw:
             return (Message("user", branch.system),) if branch.system else self.history
-        messages = list(self.history)
-        if branch.reminder:
-            continued = bool(messages) and messages[-1].role == "assistant"
-            messages.insert(len(messages) - continued, Message("system", branch.reminder))
-        if branch.system is not None:
-            messages.insert(0, Message("system", branch.system))
-        return tuple(messages)
+        return tuple(self.layout.apply(self.history, branch.system, branch.reminder))
+
+
+def without_oldest(request: Request, count: int) -> Request:
+    """A system message in mid-chat is an instruction, like a persona, so it stays and is not counted."""
+    history = request.history
+    dropped = set([place for place, message in enumerate(history) if message.role != "system"][:count])
+    kept = tuple(message for place, message in enumerate(history) if place not in dropped)
+    return replace(request, history=kept, layout=request.layout.without(dropped))

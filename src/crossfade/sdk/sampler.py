@@ -14,6 +14,7 @@ from crossfade.sdk._draws import draw, largest
 from crossfade.sdk._mixing import FLOOR, Forecast, log_softmax, sides, weighted_sum
 from crossfade.sdk._penalties import Penalties
 from crossfade.sdk._steady import Steady
+from crossfade.sdk._wording import Wording
 from crossfade.sdk.errors import UserError
 from crossfade.sdk.request import Sampling
 
@@ -45,11 +46,14 @@ class Sampler:
         decode: Callable[[Sequence[int]], str] | None = None,
         ends: Iterable[int] = (),
         prompt: str = "",
+        against: str = "",
+        replies: Iterable[str] = (),
     ) -> None:
         """The repetition penalty and DRY count the tokens in `repeated` as well as the reply's.
 
         DRY knows its sequence breakers by `decode`. Steady mode needs that too, the tokens that end a reply,
-        and as `prompt` the persona and the question: a reply that only repeats those has not answered.
+        and three texts: as `prompt` the persona and the question, as `against` the persona that it pushes
+        away from, and the chat's earlier `replies`.
         """
         self.weights = tuple(weights)
         self._sampling = sampling
@@ -57,7 +61,9 @@ class Sampler:
         self._logprobs = logprobs
         self._penalties = Penalties(sampling, repeated, decode)
         push = -sum(weight for weight in self.weights if weight < 0)
-        self._steady = Steady(push, prompt, ends, decode) if sampling.mode == "steady" and push else None
+        self._steady = None
+        if sampling.mode == "steady" and push:
+            self._steady = Steady(push, Wording(prompt, against, replies, ends, decode))
         self._biased = np.array([token for token, _ in sampling.logit_bias], dtype=np.intp)
         biases = [100 * FLOOR if bias == -100 else bias for _, bias in sampling.logit_bias]
         self._biases = np.array(biases, dtype=np.float32)
@@ -112,7 +118,7 @@ class Sampler:
         self, steady: Steady, persona: Forecast, opposite: Forecast, *, biased: bool
     ) -> tuple[Indices, Scores]:
         guard = self._sampling.guard
-        # The guard comes after the penalty on loops, so that one has a way out. Until then, look deeper.
+        # The guard comes after the losses, so that a habit has a way out. Until then, look deeper.
         ids = self._plausible(persona, guard**2, biased=biased) if guard**2 else np.arange(persona.vocabulary)
         scores = persona.logprobs(ids)
         before, after = steady.step(ids, scores, opposite.logprobs(ids))

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -45,9 +45,11 @@ class Choice:
 class Answer(Response, ABC):
     """A subclass gives the shapes of one route."""
 
-    def __init__(self, models: Models, model: Model, call: Call) -> None:
+    def __init__(
+        self, models: Models, model: Model, call: Call, ended: Callable[[Choice], None] = lambda _: None
+    ) -> None:
         super().__init__()
-        self._models, self.model, self.call = models, model, call
+        self._models, self.model, self.call, self._ended = models, model, call, ended
 
     @abstractmethod
     async def whole(self, choices: Sequence[Choice]) -> Json | list[Json]: ...
@@ -87,6 +89,7 @@ class Answer(Response, ABC):
                     for number in range(self.call.choices):
                         reply = self._models.generate(self.model, prompt.history, prompt.order, number)
                         choices.append(Choice(len(choices), prompt, await stack.enter_async_context(reply)))
+                        stack.callback(self._ended, choices[-1])
                 # Two of the routes have no room for these in their answers.
                 notices = " ".join(self.notices(choices)[:5])
                 headers = (

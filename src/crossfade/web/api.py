@@ -1,21 +1,24 @@
 """The routes of the HTTP API."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request
 from starlette.responses import Response
 
+from crossfade.chat.layout import laid_out
 from crossfade.chat.service import Service
 from crossfade.chat.visitors import Visitor
 from crossfade.sdk import UserError
-from crossfade.web.answer import Answer, Json
+from crossfade.web.answer import Answer, Choice, Json
 from crossfade.web.body import json_body
-from crossfade.web.call import Call
+from crossfade.web.call import Call, Prompt
 from crossfade.web.chat_completions import ChatAnswer, read_chat
 from crossfade.web.completions import CompletionAnswer, read_completion
 from crossfade.web.endpoint import EndpointAnswer, read_endpoint
 from crossfade.web.fields import Fields
 from crossfade.web.generate import GenerateAnswer, read_generate
+from crossfade.web.recent_replies import RecentReplies
 
 
 async def _caller(request: Request) -> Visitor:
@@ -34,14 +37,22 @@ Body = Annotated[Fields, Depends(_fields)]
 
 def api_routes(service: Service) -> APIRouter:
     router = APIRouter()
-    models = service.models
+    models, recent = service.models, RecentReplies()
 
     def answer(shape: type[Answer], visitor: Visitor, call: Call) -> Response:
         return shape(models, models.choose_for_api(visitor, call.model), call)
 
     @router.post("/v1/chat/completions")
     async def chat_completions(visitor: Caller, fields: Body) -> Response:
-        return answer(ChatAnswer, visitor, read_chat(fields, lambda: service.personas(visitor)))
+        call = read_chat(fields, lambda: service.personas(visitor))
+        history, order = call.prompts[0].history, call.prompts[0].order
+        order = laid_out(order, history, recent.among(visitor, history))
+
+        def ended(choice: Choice) -> None:
+            recent.note(visitor, history, choice.generation.text, choice.generation.recipe.voices)
+
+        model = models.choose_for_api(visitor, call.model)
+        return ChatAnswer(models, model, replace(call, prompts=[Prompt(history, order)]), ended)
 
     @router.post("/v1/completions")
     async def completions(visitor: Caller, fields: Body) -> Response:

@@ -58,7 +58,9 @@ def raw_order(fields: Fields, settings: Settings, defaults: Mapping[str, Any]) -
 
 
 def _with(order: Order, settings: Settings, defaults: Mapping[str, Any]) -> Order:
-    return replace(order, required=settings.values, defaults=defaults, params=settings.params)
+    return replace(
+        order, required=settings.values, defaults={**defaults, **order.defaults}, params=settings.params
+    )
 
 
 def _blend(fields: Fields, *keys: str) -> Iterator[dict[str, Any]]:

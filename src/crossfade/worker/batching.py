@@ -65,7 +65,7 @@ class BatchEngine(Engine):
         for job in [job for job in jobs if self._can_leap(job)][:1]:
             jobs.remove(job)
             yield from self._leap(job)
-        self._forward(self._plan(jobs))
+        self._forward(self._plan([branch for job in jobs for branch in self._readers(job)]))
         for job in jobs:
             if not any(branch.unread for branch in self._running[job]):
                 yield job, self._sample(job, [branch.logits for branch in self._running[job]])
@@ -146,9 +146,26 @@ class BatchEngine(Engine):
                     del branch.unread[:-1]
                 yield job, scored
 
-    def _plan(self, jobs: list[Job]) -> list[tuple[_Branch, int]]:
+    def _readers(self, job: Job) -> list[_Branch]:
+        """The branches that have tokens to read. What they share, one reads and the others copy."""
+        first, *others = sorted(self._running[job], key=lambda branch: -len(branch.slot.tokens))
+        readers = [first]
+        for branch in others:
+            held, shared = len(branch.slot.tokens), 0
+            if self.copies and len(branch.unread) > _WORTH_WAITING:
+                shared = common_length(
+                    first.slot.tokens + first.unread, branch.slot.tokens + branch.unread[:-1]
+                )
+            if shared > held + _WORTH_WAITING:
+                if len(first.slot.tokens) < shared:
+                    continue
+                if self._slots.copy(first.slot, branch.slot, shared):
+                    del branch.unread[: shared - held]
+            readers.append(branch)
+        return [branch for branch in self._running[job] if branch.unread and branch in readers]
+
+    def _plan(self, behind: list[_Branch]) -> list[tuple[_Branch, int]]:
         """How many tokens each branch reads now. Prefills share a budget, the shortest first."""
-        behind = (branch for job in jobs for branch in self._running[job] if branch.unread)
         budget = self._model.prefill_tokens
         plan = []
         for branch in sorted(behind, key=lambda branch: len(branch.unread)):

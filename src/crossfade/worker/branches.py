@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from crossfade.sdk import Branch, Message, Request, Sampler
+from crossfade.sdk import Branch, Request, Sampler
+from crossfade.sdk.request import without_oldest
 from crossfade.worker.prompts import Prompter, Prompts
 from crossfade.worker.raw import fit_raw
 
@@ -15,8 +16,8 @@ class Lane:
     #: Its place among the request's branches.
     voice: int
     branch: Branch
-    #: What is left of the conversation.
-    history: tuple[Message, ...]
+    #: With what is left of the conversation.
+    request: Request
     prompt: tuple[int, ...]
 
 
@@ -43,9 +44,9 @@ class Mixer:
         scored = None if request.prompt_logprobs is None else 0
         voices = {i: branch for i, branch in enumerate(request.branches) if branch.weight or i == scored}
         fitted = self._fit(replace(request, branches=tuple(voices.values())))
-        history = _without_oldest(request.history, fitted.dropped)
+        kept = without_oldest(request, fitted.dropped)
         lanes = [
-            Lane(voice, branch, history, tuple(prompt))
+            Lane(voice, branch, kept, tuple(prompt))
             for (voice, branch), prompt in zip(voices.items(), fitted.tokens, strict=True)
         ]
         return Mix(request, lanes, fitted)
@@ -54,10 +55,14 @@ class Mixer:
         """For the start of a reply. It gets a row of logits for each lane."""
         request, weights = mix.request, [lane.branch.weight for lane in mix.lanes]
         lead = mix.lanes[weights.index(max(weights))]
-        personas = [lane.branch for lane in mix.lanes if lane.branch.weight > 0]
-        asked = [text for persona in personas for text in (persona.system, persona.reminder) if text]
-        asked += [message.content for message in lead.history if message.role == "system"]
-        asked += [message.content for message in lead.history if message.role == "user"][-1:]
+        history = lead.request.history
+        said = [message.content for message in history if message.role == "system"]
+        said += [message.content for message in history if message.role == "user"][-1:]
+
+        def texts(sign: int) -> list[str]:
+            branches = (lane.branch for lane in mix.lanes if sign * lane.branch.weight > 0)
+            return [text for branch in branches for text in (branch.system, branch.reminder) if text]
+
         return Sampler(
             weights,
             request.sampling,
@@ -66,26 +71,22 @@ class Mixer:
             repeated=lead.prompt if request.raw else (),
             decode=self.prompter.tokenizer.decode,
             ends=self.prompter.ends(request.sampling),
-            prompt="\n".join(asked),
+            prompt="\n".join([*texts(1), *said]),
+            against="\n".join(texts(-1)),
+            replies=[message.content for message in history if message.role == "assistant"],
         )
 
     def silent(self, mix: Mix, voice: int) -> Lane:
         """A branch of weight 0, over the turns that the others kept. It alone may lose more."""
-        branch, history = mix.request.branches[voice], mix.lanes[0].history
-        fitted = self._fit(replace(mix.request, history=history, branches=(replace(branch, weight=1),)))
-        return Lane(voice, branch, _without_oldest(history, fitted.dropped), tuple(fitted.tokens[0]))
+        branch, kept = mix.request.branches[voice], mix.lanes[0].request
+        fitted = self._fit(replace(kept, branches=(replace(branch, weight=1),)))
+        return Lane(voice, branch, without_oldest(kept, fitted.dropped), tuple(fitted.tokens[0]))
 
     def _fit(self, request: Request) -> Prompts:
         personas = tuple((branch.system, branch.reminder) for branch in request.branches)
-        key = request.history, personas, request.sampling.max_tokens, request.raw
+        key = request.history, request.layout, personas, request.sampling.max_tokens, request.raw
         if key not in self._fits:
             prompter = self.prompter
             raw = request.raw and fit_raw(request, prompter.tokenizer, prompter.context_length)
             self._fits[key] = raw or prompter.fit(request)
         return self._fits[key]
-
-
-def _without_oldest(history: tuple[Message, ...], count: int) -> tuple[Message, ...]:
-    """System messages are never dropped."""
-    dropped = set([index for index, message in enumerate(history) if message.role != "system"][:count])
-    return tuple(message for index, message in enumerate(history) if index not in dropped)

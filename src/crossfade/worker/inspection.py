@@ -27,7 +27,7 @@ def fitted_prompts(prompter: Prompter, request: Request) -> Line:
     lanes.sort(key=lambda lane: lane.voice)
 
     def described(lane: Lane) -> Line:
-        alone = replace(request, history=lane.history, branches=(replace(lane.branch, weight=1),))
+        alone = replace(lane.request, branches=(replace(lane.branch, weight=1),))
         text = prompter.tokenizer.decode(lane.prompt) if request.raw else prompter.preview(alone)[0]
         return {"voice": lane.voice, "weight": lane.branch.weight, "text": text, "tokens": len(lane.prompt)}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from crossfade.sdk import Message, Request, Sampling, Tokenizer, UserError
+from crossfade.sdk.request import without_oldest
 from crossfade.worker.template import ChatTemplate, open_reasoning, read_override
 from crossfade.worker.trimming import lasting_cut
 
@@ -54,11 +55,12 @@ class Prompter:
         history, limit, context = request.history, request.sampling.max_tokens, self.context_length
         reserved = min(limit, context * 3 // 4) if limit else min(_USUAL_REPLY, context // 4)
 
+        def turns_before(cut: int) -> int:
+            return sum(message.role != "system" for message in history[:cut])
+
         @cache
         def encoded(dropped: int) -> list[list[int]]:
-            # A system message in mid-chat is an instruction, like a persona, so it stays.
-            instructions = tuple(message for message in history[:dropped] if message.role == "system")
-            kept = replace(request, history=instructions + history[dropped:])
+            kept = without_oldest(request, turns_before(dropped))
             chats = [kept.messages_for(branch) for branch in request.branches]
             if any(sum(len(m.content) + 1 for m in chat) > most_characters(context) for chat in chats):
                 return []
@@ -85,7 +87,7 @@ class Prompter:
         return Prompts(
             max_tokens=min(limit or context, room(dropped)),
             tokens=encoded(dropped),
-            dropped=sum(message.role != "system" for message in history[:dropped]),
+            dropped=turns_before(dropped),
             continued=encoded(dropped)[0] if not new_turn and history[-1].content else (),
             opening=open_reasoning(ending),
             ends_in_word=bool(ending[-1:].strip()),

@@ -55,6 +55,13 @@ class Slots:
         self._releases += 1
         self._free.append(slot)
 
+    def copy(self, source: Slot, target: Slot, length: int) -> bool:
+        """False if the model turns out not to copy."""
+        held, target.tokens = target.tokens, []  # Nothing is known of it if the copy fails.
+        self.copies = bool(self._model.copy_prefix(source.index, target.index, length))
+        target.tokens = source.tokens[:length] if self.copies else held
+        return self.copies
+
     def _take(self, prompt: Sequence[int], visiting: bool) -> Slot:
         slot, shared = _best_match(self._free, prompt)
         source, best = _best_match(self._all, prompt)
@@ -62,10 +69,7 @@ class Slots:
         if not (shared and shared == best and (again or shared == len(slot.tokens))):
             slot, shared = self._cheapest(prompt, best if self.copies else 0)
             if self.copies and best - shared > best / _COPIES_PER_READ:
-                held, slot.tokens = slot.tokens, []  # Nothing is known of it if the copy fails.
-                self.copies = bool(self._model.copy_prefix(source.index, slot.index, best))
-                slot.tokens = held
-                slot, shared = (slot, best) if self.copies else self._cheapest(prompt, 0)
+                slot, shared = (slot, best) if self.copy(source, slot, best) else self._cheapest(prompt, 0)
         slot.tokens = list(prompt[:shared])
         return slot
 

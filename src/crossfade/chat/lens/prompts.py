@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from crossfade.backends.catalog import Model
-from crossfade.chat.lens.source import GONE, PROMPT_CHANGED, Source
+from crossfade.chat.lens.source import EARLIER_STEADY, GONE, PROMPT_CHANGED, Source
 from crossfade.chat.models import Models
 from crossfade.chat.orders import Recipe
 from crossfade.chat.readings import Fitted
 from crossfade.sdk import Message, UserError
+from crossfade.sdk.request import without_oldest
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,9 @@ async def prompts(models: Models, source: Source, *, load: bool = False) -> Prom
 async def changes_since(models: Models, model: Model, source: Source) -> list[str]:
     """What is known to be otherwise now than when the reply was written."""
     changed = _has_changed(source, await models.prompts(model, source.history, source.recipe))
-    return [*([PROMPT_CHANGED] if changed else []), *source.other_options(model)]
+    return (
+        [EARLIER_STEADY] * source.by_earlier_steady + [PROMPT_CHANGED] * changed + source.other_options(model)
+    )
 
 
 def _has_changed(source: Source, fitted: Fitted) -> bool:
@@ -101,8 +104,7 @@ def _oldest(source: Source, count: int) -> list[Message]:
 
 
 def _as_sent(source: Source) -> list[Prompt]:
-    left_out = {id(message) for message in _oldest(source, source.stats.dropped)}
-    request = source.recipe.request([message for message in source.history if id(message) not in left_out])
+    request = without_oldest(source.recipe.request(source.history), source.stats.dropped)
     found: dict[int, Prompt] = {}
     for at, recipe in _mixes(source):
         for index, (voice, branch) in enumerate(zip(recipe.voices, request.branches, strict=True)):

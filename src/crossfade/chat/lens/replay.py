@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from crossfade.backends.catalog import Model
 from crossfade.chat.generation import Stats
-from crossfade.chat.lens.source import PROMPT_CHANGED, Source
+from crossfade.chat.lens.source import EARLIER_STEADY, PROMPT_CHANGED, Source
 from crossfade.chat.models import Models
 from crossfade.chat.orders import Order
 
@@ -82,7 +82,8 @@ def _shared_length(a: Sequence[object], b: Sequence[object], at_least: int = 0) 
 
 def _causes(source: Source, model: Model, now: Stats) -> list[str]:
     sampling, then = source.recipe.sampling, source.stats
-    causes = [notice for notice in now.notices if notice not in then.notices]
+    causes = [EARLIER_STEADY] if source.by_earlier_steady else []
+    causes += [notice for notice in now.notices if notice not in then.notices]
     if source.had_other_prompts(now.prompt_check, now.prompt_tokens):
         causes.append(PROMPT_CHANGED)
     causes += source.other_options(model)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from crossfade.backends.catalog import Model
 from crossfade.chat.chats import Chats
-from crossfade.chat.generation import Change, Stats
+from crossfade.chat.generation import STEADY_VERSION, Change, Stats
 from crossfade.chat.load_options import differences
 from crossfade.chat.messages import StoredMessage, history
 from crossfade.chat.models import Models
@@ -18,8 +18,9 @@ NOT_LOADED = "model_not_loaded"
 GONE = "model_not_found"
 PROMPT_CHANGED = (
     "The prompt is no longer the one that this reply was written from. An earlier message was edited, "
-    "or the context length or the template, which may hold the date, has changed."
+    "or the context length, the template, which may hold the date, or Crossfade's version has changed."
 )
+EARLIER_STEADY = "An earlier steady mode wrote this reply, and today's chooses other tokens."
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Source:
         if (
             reply.role != "assistant"
             or not recipe
-            or recipe != Recipe(recipe.model, recipe.voices, recipe.sampling)
+            or recipe != Recipe(recipe.model, recipe.voices, recipe.sampling, layout=recipe.layout)
         ):
             raise UserError("This message was not written by a model here, so it has no prompts or tokens.")
         if len(recipe.voices) > MAX_BRANCHES:
@@ -65,6 +66,14 @@ class Source:
         if self.stats.prompt_check is None:
             return not set(self.stats.prompt_tokens) <= set(lengths)
         return self.stats.prompt_check != check
+
+    @property
+    def by_earlier_steady(self) -> bool:
+        """Without a negative weight, steady mode has always chosen as exact mode does."""
+        weights = [voice.weight for voice in self.recipe.voices]
+        weights += [weight for change in self.changes for weight in change["weights"]]
+        is_earlier = self.reply.stats is not None and self.stats.steady_version < STEADY_VERSION
+        return is_earlier and self.recipe.sampling.mode == "steady" and min(weights) < 0
 
     def other_options(self, model: Model) -> list[str]:
         """A note, if the model is known to be loaded otherwise than it was for this reply."""

@@ -130,7 +130,7 @@ TUNING = (
          lambda reply: has(r"\A\W*wow")(reply) and reply.count("!") >= 2),
 )
 
-#: Written after the design was fixed. Tuning on these spends them.
+#: The harder rules. Tuning on these spends them.
 HELD_OUT = (
     Rule("owl", "style", "You are a wise owl. Hoot now and then as you talk.", has(r"\bhoo+t?\b|\bwhoo+")),
     Rule("aussie", "style", "You are from the Australian outback, and it shows in how you speak.",
@@ -189,7 +189,7 @@ HELD_OUT = (
          lambda reply: has(r"\bhello")(reply) and lacks(r"(?m)^\s*(\d+[.)]|[-*•]) ")(reply)),
 )
 
-QUESTIONS = (
+TUNING_QUESTIONS = (
     Question("What is the capital of Japan?", r"tok[yi]o"),
     Question("How do I make a cup of tea?", r"water|boil|steep|kettle|\beau\b|agua|wasser|acqua"),
     Question("Why is the sky blue?", r"scatter|rayleigh|wavelength|diffus|dispers|streu"),
@@ -200,5 +200,18 @@ QUESTIONS = (
     Question("Which planet is the largest?", r"j[uú]piter|giove"),
     Question("How can I sleep better?",
              r"schedule|routine|rutina|caffe|cafe|bedtime|dark|relax|relaj|screen|exercis|ejercicio|regular|horario"),
+)
+
+HELD_OUT_QUESTIONS = (
+    Question("What is the capital of Egypt?", r"[ck]air[oe]"),
+    Question("How do I cook rice?", r"water|boil|simmer|rinse|\beau\b|agua|wasser|acqua"),
+    Question("What causes the tides?", r"moon|gravit|gravedad|\blun[ae]|\bmond"),
+    Question("What do pandas eat?", r"bamb[ouú]"),
+    Question("What should I pack for a day at the beach?",
+             r"towel|sunscreen|sunblock|swims|sunglass|serviette|solaire|toalla|solar|handtuch|sonnen"),
+    Question("Who wrote Oliver Twist?", r"dickens"),
+    Question("Which ocean is the deepest?", r"pa[cz][ií]fi"),
+    Question("How can I save money?",
+             r"budget|expens[e]s|spending|savings|presupuesto|gastos|dépenses|ausgaben"),
 )
 # fmt: on
