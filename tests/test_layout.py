@@ -41,7 +41,7 @@ def read(history, voices, *earlier, mode="steady"):
 
 AS_TRAINED = ["Pirate", "Q1", "A1", "Q2"]
 WITH_THE_MESSAGE = ["", "Q1", "A1", "Q2\n\n[Pirate]"]
-QUOTED = ["", "User: Q1\n\nAssistant: A1\n\nQ2\n\n[Pirate]"]
+ASSISTANT = "You are a helpful assistant."
 
 
 @pytest.mark.parametrize(
@@ -56,10 +56,11 @@ QUOTED = ["", "User: Q1\n\nAssistant: A1\n\nQ2\n\n[Pirate]"]
         (mix("Clerk"), mix("Pirate", 2), WITH_THE_MESSAGE),
         (mix("Pirate"), mix("Pirate", 1.5), WITH_THE_MESSAGE),
         (mix("Pirate", 0), mix("Pirate", 2), WITH_THE_MESSAGE),
-        (mix("Poet", 2), mix("Pirate", 2), QUOTED),
-        (mix("Poet"), mix("Pirate"), QUOTED),
-        (mix("Pirate", 4), mix("Pirate"), QUOTED),
-        (mix("Pirate", 2), mix(None), ["", "User: Q1\n\nAssistant: A1\n\nQ2"]),
+        (mix("Poet", 2), mix("Pirate", 2), WITH_THE_MESSAGE),
+        (mix("Pirate", 4), mix("Pirate"), WITH_THE_MESSAGE),
+        (mix("Pirate", 2), mix(None), ["", "Q1", "Q2"]),
+        (mix("Pirate"), mix(ASSISTANT), ["", "Q1", f"Q2\n\n[{ASSISTANT}]"]),
+        (mix(ASSISTANT), mix(None), ["", "Q1", "A1", "Q2"]),
         (mix(""), mix(None), ["Q1", "A1", "Q2"]),
         (mix("It is 09:14."), mix("It is 09:15."), ["It is 09:15.", "Q1", "A1", "Q2"]),
     ],
@@ -72,8 +73,19 @@ def test_the_layout_follows_from_the_mix_that_wrote_the_last_reply(then, now, ex
 
 def test_the_persona_stays_where_it_was_picked_and_later_turns_are_the_models_own():
     pirate = mix("Pirate", 2)
-    history = turns("Q1", "<think>Hm.</think>\nA1", "Q2", "A2", "Q3", "Begun")
-    assert read(history, pirate, mix("Poet"), pirate) == [*QUOTED, "A2", "Q3", "Begun"]
+    history = turns("Q1", "A1", "Q2", "A2", "Q3", "Begun")
+    assert read(history, pirate, mix("Poet"), pirate) == [*WITH_THE_MESSAGE, "A2", "Q3", "Begun"]
+
+
+def test_plain_chat_keeps_a_personas_code_and_the_plain_replies_and_says_what_it_left_out():
+    history = turns("Q1", "A1", "Q2", "Arr!\n```\nx = 1\n```\nMatey!", "Q3")
+    assert read(history, mix(""), mix(""), mix("Pirate")) == ["", "Q1", "A1", "Q2", "```\nx = 1\n```", "Q3"]
+    [notice] = laid_out(Order(mix(""), {"mode": "steady"}), history, {1: {7: 1}}).recipe("")[1]
+    assert "did not read the replies" in notice
+
+
+async def test_the_bundled_assistant_counts_as_plain(service):
+    assert service.personas(OWNER).named("Assistant").system == ASSISTANT
 
 
 def test_a_greeting_and_a_continued_reply_are_no_earlier_replies():
@@ -87,12 +99,12 @@ def test_a_long_persona_does_not_bury_the_message():
 
 def test_trimming_keeps_the_persona_with_its_message_and_shared_instructions_as_they_are():
     history = (Message("system", "Shared"), *turns("Q1", "A1", "Q2", "A2", "Q3", "A3", "Q4"))
-    asked = Request(history=history, branches=(Branch("P"),), layout=Layout(5, 5))
+    asked = Request(history=history, branches=(Branch("P"),), layout=Layout(5, (4,)))
 
     def left(dropped):
         return [message.content for message in without_oldest(asked, dropped).messages]
 
-    assert left(2) == ["Shared", "User: Q2\n\nAssistant: A2\n\nQ3\n\n[P]", "A3", "Q4"]
+    assert left(2) == ["Shared", "Q2", "Q3\n\n[P]", "A3", "Q4"]
     assert left(4) == ["P", "Shared", "Q3", "A3", "Q4"]
     assert left(6) == ["P", "Shared", "Q4"]
 
@@ -109,10 +121,9 @@ def test_a_reminder_ends_the_users_last_message(history, expected):
     assert Request(history=history, branches=(Branch(None, 1, "Mind"),)).messages == expected
 
 
-@pytest.mark.parametrize("quoted", [0, 40])
-def test_the_branches_read_a_chat_once_and_then_only_what_is_new(quoted):
+def test_the_branches_read_a_chat_once_and_then_only_what_is_new():
     desk, texts = Desk(Full()), [f"Turn {number}".ljust(40, ".") for number in range(41)]
-    asked = replace(request(2, *texts, mode="steady"), layout=Layout(40, quoted))
+    asked = replace(request(2, *texts, mode="steady"), layout=Layout(40))
     [tokens] = desk.run(asked)
     assert desk.model.work() < 1.1 * sum(len(message.content) + 1 for message in asked.messages)
     assert [tokens] == Desk(Plain()).run(asked)
@@ -154,7 +165,7 @@ async def test_a_chat_knows_its_mixes_and_inspect_and_replay_repeat_the_layout(s
 
     swept = await send(service, first.chat, "Four", sweep_order(guided, [0, 2]))
     columns = service.chats.sweep(OWNER, first.chat, swept.reply.id).replies
-    assert [column.recipe.layout for column in columns] == [Layout(6, 6), Layout(2)]
+    assert [column.recipe.layout for column in columns] == [Layout(6), Layout(2)]
 
 
 async def test_a_replay_says_when_an_earlier_steady_mode_wrote_the_reply(service):

@@ -128,7 +128,8 @@ def test_what_both_branches_repeat_is_left_alone():
 )
 def test_the_opposites_words_are_avoided_unless_the_prompt_has_them(against, avoided, decode):
     steady = pirate(against=against, decode=decode)
-    assert all(change(steady, word, 0) == -4 * (word in avoided) for word in WORDS)
+    cost = 8 if set(against) & set('"「«') else 4
+    assert all(change(steady, word, 0) == -cost * (word in avoided) for word in WORDS)
 
 
 def test_the_words_of_a_long_opposite_count_for_less():

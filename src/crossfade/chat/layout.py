@@ -11,7 +11,8 @@ from crossfade.sdk._layout import Layout
 
 # A smaller move of a weight leaves the prompt as it is, and so in the cache.
 _ANOTHER_MIX = 0.499
-_NO_PERSONA = hash("")
+# No persona, and the bundled Assistant.
+_PLAIN = (hash(""), hash("You are a helpful assistant."))
 
 #: Each persona's weight, by a hash of its prompt.
 Weights = Mapping[int, float]
@@ -30,18 +31,17 @@ def laid_out(order: Order, history: Sequence[Message], written: Mapping[int, Wei
     is_guided = sum(map(bool, now.values())) > 1
     # A greeting comes before the user's first message, and a reply that is continued after the last.
     asked = [place for place, message in enumerate(history) if message.role == "user"] or [0]
-    earlier = quoted = 0
+    earlier, left_out = 0, []
     for place in (place for place in range(asked[0], asked[-1]) if history[place].role == "assistant"):
         if (then := written.get(place)) is None:
             # A plain chat keeps its prompt unless the persona is known to be new.
             earlier = place + 1 if is_guided else earlier
         elif any(abs(now.get(key, 0) - then.get(key, 0)) > _ANOTHER_MIX for key in {*now, *then}):
             earlier = place + 1
-            quoted = place + 1 if _has_unwanted_voice(then, now) else quoted
-    return replace(order, layout=Layout(earlier, quoted))
+            # A persona can outweigh an earlier one's voice, but plain chat takes it on.
+            left_out += [place] if _is_plain(now) and not _is_plain(then) else []
+    return replace(order, layout=Layout(earlier, tuple(left_out)))
 
 
-def _has_unwanted_voice(then: Weights, now: Weights) -> bool:
-    """Quoting costs some memory, so it is for a persona that has lost weight and is not pushed against."""
-    lead = max(then, key=then.__getitem__)
-    return lead != _NO_PERSONA and 0 <= now.get(lead, 0) < then[lead] - _ANOTHER_MIX
+def _is_plain(weights: Weights) -> bool:
+    return all(key in _PLAIN for key, weight in weights.items() if weight > 0)

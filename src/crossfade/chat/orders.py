@@ -153,6 +153,10 @@ class Order:
             notices.append("This backend takes no raw text, so it got the prompt as a user's message.")
         sampling, scoring = Sampling(**wanted), (self.logprobs, self.prompt_logprobs)
         layout = self.layout if sampling.mode == "steady" else Layout()
+        if layout.left_out:
+            notices.append(
+                "To sound plain, it did not read the replies of earlier personas. Exact mode does."
+            )
         return Recipe(model, voices, sampling, self.raw, *scoring, layout), notices
 
     def _features(self) -> list[str]:

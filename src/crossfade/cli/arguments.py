@@ -101,7 +101,9 @@ def add_sampling(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--logit-bias", type=bias, nargs="+", metavar="ID=X", help="-100 bans a token")
     group.add_argument("--seed", type=int, metavar="N")
     group.add_argument("--guard", type=number, metavar="X", help="0 is the raw formula (default: 0.02)")
-    group.add_argument("--mode", choices=["exact", "steady"], help="how scales beyond 0 and 1 are mixed")
+    group.add_argument(
+        "--mode", choices=["exact", "steady"], help="default: steady for a persona's own scale, else exact"
+    )
     group.add_argument("--stop", action="append", metavar="TEXT", help="may be repeated")
     group.add_argument("--stop-token-ids", type=int, nargs="+", metavar="ID")
     group.add_argument("--ignore-eos", action="store_true", default=None)

@@ -1,47 +1,50 @@
 """Where a branch's persona and reminder stand among the messages. docs/guidance.md has the reasons."""
 
 import re
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from crossfade.sdk._message import Message
 
-_REASONING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 # After a longer persona than this, in characters, the message would be too far back to be answered.
 _LONG_PERSONA = 600
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Both are counts of the history's first messages. With neither, the persona is the system prompt."""
+    """By default the persona is the system prompt, and the history follows as it is."""
 
-    #: These came before the mix was picked, so the persona goes with the user's next message.
+    #: So many messages came before the mix was picked. The persona goes with the user's next one.
     earlier: int = 0
-    #: These are read as a quotation, since a model goes on in the voice of its own turns.
-    quoted: int = 0
+    #: The places of replies whose voice a plain reply would take on. Only their code is read.
+    left_out: tuple[int, ...] = ()
 
-    def without(self, places: set[int]) -> "Layout":
-        return Layout(*(count - sum(p < count for p in places) for count in (self.earlier, self.quoted)))
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "left_out", tuple(self.left_out))
+
+    def without(self, dropped: Collection[int]) -> "Layout":
+        """For the history that is left once the messages at these places are gone."""
+        ordered = sorted(dropped)
+        kept = (place - bisect_left(ordered, place) for place in self.left_out if place not in dropped)
+        return Layout(self.earlier - bisect_left(ordered, self.earlier), tuple(kept))
 
     def apply(self, history: Sequence[Message], system: str | None, reminder: str) -> list[Message]:
-        messages = list(history)
-        start = next((i for i, message in enumerate(history) if message.role != "system"), len(history))
-        if at := _next_asked(history, start, self.earlier):
+        messages = dict(enumerate(history))
+        asked = [place for place, message in messages.items() if message.role == "user"]
+        at = next((place for place in asked if place >= self.earlier), None)
+        if at is not None and at > asked[0]:
             messages[at] = Message("user", _with_persona(history[at].content, system))
             # With no system message, many templates put in a persona of their own.
-            system = None if start else ""
-        if end := _next_asked(history, start, self.quoted):
-            turns = [f"{each.role.capitalize()}: {_without_reasoning(each)}" for each in messages[start:end]]
-            messages[start : end + 1] = [Message("user", _paragraphs(*turns, messages[end].content))]
-        if system is not None:
-            messages.insert(0, Message("system", system))
-        return _with_reminder(messages, reminder) if reminder else messages
-
-
-def _next_asked(history: Sequence[Message], start: int, count: int) -> int:
-    """The place of the user's first message after so many. 0 if there is none, or no turn before it."""
-    places = range(count, len(history)) if count > start else ()
-    return next((place for place in places if history[place].role == "user"), 0)
+            system = None if history[0].role == "system" else ""
+        for place in messages.keys() & self.left_out:
+            if code := _paragraphs(*(block[0] for block in _CODE.finditer(history[place].content))):
+                messages[place] = Message("assistant", code)
+            else:
+                del messages[place]
+        chat = [*([] if system is None else [Message("system", system)]), *messages.values()]
+        return _with_reminder(chat, reminder) if reminder else chat
 
 
 def _with_persona(text: str, system: str | None) -> str:
@@ -59,11 +62,6 @@ def _with_reminder(messages: list[Message], reminder: str) -> list[Message]:
         last = Message("user", _paragraphs(messages[end - 1].content, reminder))
         return [*messages[: end - 1], last, *messages[end:]]
     return [*messages[:end], Message("user", reminder), *messages[end:]]
-
-
-def _without_reasoning(message: Message) -> str:
-    """As templates leave it out of earlier turns."""
-    return _REASONING.sub("", message.content).strip() if message.role == "assistant" else message.content
 
 
 def _paragraphs(*texts: str) -> str:

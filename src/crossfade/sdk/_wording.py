@@ -14,9 +14,9 @@ import numpy as np
 from crossfade.sdk._arrays import Indices, Scores
 from crossfade.sdk._draws import largest
 
-# What a token loses, in nats: for a word of the opposite's, for each earlier reply that opened with the
-# same words, and for ending a reply that has only echoed its prompt.
-_OPPOSITE, _WORN, _ECHO = 4.0, 3.0, 10.0
+# What a token loses, in nats: for a word of the opposite's, for one that the opposite quotes, for each
+# earlier reply that opened with the same words, and for ending a reply that has only echoed its prompt.
+_OPPOSITE, _QUOTED, _WORN, _ECHO = 4.0, 8.0, 3.0, 10.0
 # An opposite with more words than this is a description, so each of them counts for less.
 _FEW_WORDS = 16
 # Shorter words are grammar, or a yes or a no.
@@ -41,8 +41,9 @@ class Wording:
         self._replies = [reply.lstrip() for reply in replies]
         self._ends = np.fromiter(ends, dtype=np.intp)
         self._opening: list[int] = []
-        unwanted = " ".join(_QUOTATION.findall(against) or [against]).casefold()
-        cost = _OPPOSITE * min(1, _FEW_WORDS / max(1, len(set(unwanted.split()))))
+        quoted = " ".join(_QUOTATION.findall(against))
+        unwanted = (quoted or against).casefold()
+        cost = (_QUOTED if quoted else _OPPOSITE) * min(1, _FEW_WORDS / max(1, len(set(unwanted.split()))))
 
         # Closures, so that a copy of the sampler shares the tokenizer.
         def text(tokens: Sequence[int]) -> str:
