@@ -75,7 +75,7 @@ def test_a_blend_takes_any_branches(client):
 
     assert heard("[turns]", {}) == "1"
     assert heard("[turns]", {"system": "A"}, system="Shared") == "3"
-    assert heard("ignored", {"reminder": "Last words"}) == "Last words"
+    assert heard("First", {"reminder": "Last words"}) == "First\n\nLast words"
 
 
 def test_a_persona_picked_in_mid_chat_goes_with_the_message_unless_the_mode_is_exact(client):
