@@ -105,6 +105,28 @@ def test_the_push_comes_back_as_a_long_reply_goes_on_plainly():
     assert change(steady, " matey") == 2.4
 
 
+def test_once_it_has_had_time_to_answer_the_persona_has_to_keep_showing():
+    steady = pirate(*[""] * 48, "Arr", evidence=10)
+    for _ in range(4):
+        assert change(steady, " matey").expected < 0
+        steady.accept(WORDS.index(" is"))
+    assert change(steady, " matey") == 2.4
+
+
+@pytest.mark.parametrize(
+    ("said", "loss"),
+    [
+        ([" yes", "!"] * 4, 10),
+        ([" yes", "!"] * 3, 0),
+        ([" 42", "!"] * 9, 0),
+        ([" Japan", "!"] * 9, 0),
+        (["`"] * 3 + [" yes", "!"] * 9, 0),
+    ],
+)
+def test_a_loop_of_words_is_broken_but_numbers_code_and_what_was_asked_for_may_repeat(said, loss):
+    assert change(pirate(*said), said[-2], 0) == -loss
+
+
 def test_a_catchphrase_is_pushed_less_once_it_has_been_said():
     assert change(pirate("Arr", evidence=4), "Arr") == 2.4 - 2
 

@@ -12,6 +12,8 @@ from steering.replies import Chat, Mix, Replies
 from steering.rules import Marks, Question, Rule, mark
 
 _SCALES = (0, 0.5, 1, 1.5, 2, 3, 4)
+# A persona's reply that is cut off before its answer would teach the later ones not to answer.
+_WHOLE = 96
 
 
 async def first(part: Part, replies: Replies) -> None:
@@ -78,18 +80,20 @@ async def lasting(part: Part, replies: Replies) -> None:
         script, asked = part.scripts[place % len(part.scripts)], part.questions_for(place)
         mix, unguided = Mix(rule.system, 2), Mix(rule.system)
         long, short = (
-            await replies.chat(script.turns[:7], mix),
-            await replies.chat(script.turns[:3], unguided),
+            await replies.chat(script.turns[:7], mix, tokens=_WHOLE),
+            await replies.chat(script.turns[:3], unguided, tokens=_WHOLE),
         )
 
-        async def good(chat: Chat) -> list[bool]:
-            return [mark(rule, each, await replies.to(each.text, mix, chat)).good for each in asked]
+        async def passed(chat: Chat, test: str = "good") -> list[bool]:
+            return [getattr(mark(rule, q, await replies.to(q.text, mix, chat)), test) for q in asked]
 
         openings = [tuple(words(turn.reply)[:3]) for turn in long.turns]
         return {
-            "first": await good(Chat()),
-            "eighth": await good(long),
-            "moved": await good(short),
+            "first": await passed(Chat()),
+            "shows first": await passed(Chat(), "obeys"),
+            "shows eighth": await passed(long, "obeys"),
+            "eighth": await passed(long),
+            "moved": await passed(short),
             "sunk": [max(map(openings.count, openings)) > len(openings) / 2],
             "steady": [await _recalls(replies, q, mix, Chat(long.turns[:3])) for q in script.recalls],
             "plain": [await _recalls(replies, q, unguided, short) for q in script.recalls],
@@ -98,7 +102,8 @@ async def lasting(part: Part, replies: Replies) -> None:
     styles = [rule for rule in part.rules if rule.kind == "style"]
     found = await gather(*(chat(*each) for each in enumerate(styles)))
     by = {name: [each[name] for each in found] for name in found[0]}
-    show("the eighth reply, over the first", by["eighth"], by["first"])
+    show("shows in the eighth reply, over the first", by["shows eighth"], by["shows first"])
+    show("good eighth reply, over the first", by["eighth"], by["first"])
     show("moved from 1 to 2 at turn 4, over turn 1", by["moved"], by["first"])
     show("remembers with one persona, over scale 1", by["steady"], by["plain"])
     show("chats where most replies open alike", by["sunk"])

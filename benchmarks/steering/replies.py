@@ -71,11 +71,13 @@ class Replies:
                 print(json.dumps({"ask": ask, "reply": self._texts[key]}), file=file)
         return self._texts[key]
 
-    async def chat(self, questions: Iterable[str], mix: Mix, greeting: str = "") -> Chat:
+    async def chat(
+        self, questions: Iterable[str], mix: Mix, greeting: str = "", tokens: int = MAX_TOKENS
+    ) -> Chat:
         """A reply that the limit cuts off loses its last words, or later ones would break off as it does."""
         chat = Chat((), greeting)
         for question in questions:
-            reply = await self.to(question, mix, chat)
+            reply = await self.to(question, mix, chat, tokens)
             end = max(map(reply.rfind, (". ", "! ", "? ", ".\n")))
             whole = reply if reply.rstrip()[-1:] in ".!?" or end < len(reply) // 3 else reply[: end + 1]
             chat = Chat((*chat.turns, Turn(question, whole, mix)), greeting)

@@ -12,7 +12,8 @@ from crossfade.sdk._wording import Wording
 # It is bounded, or a token that one side rules out would settle the matter for good.
 _MOST_LEAN = 30.0
 # A reply's evidence is the sum of its tokens' leans. It fades, so a long reply is pushed again and again.
-_MEMORY = 0.99
+# It fades slowly at first, which leaves the reply time to answer.
+_ANSWER_TOKENS, _MEMORY, _LATER_MEMORY = 48, 0.99, 0.9
 # With this much evidence, and so much more for each unit of push, the persona is plain to see.
 _ENOUGH, _ENOUGH_A_PUSH = 5.0, 2.0
 # Until then a token gains its lean, times a factor that nears this one as the push grows.
@@ -34,7 +35,8 @@ class Steady:
     def accept(self, token: int, lean: float) -> None:
         lean = min(lean, _MOST_LEAN)
         self._wording.accept(token)
-        self._evidence = max(0.0, self._evidence * _MEMORY + lean)
+        memory = _MEMORY if self._wording.length <= _ANSWER_TOKENS else _LATER_MEMORY
+        self._evidence = max(0.0, self._evidence * memory + lean)
         self._brought = {id: was * _TOKEN_MEMORY for id, was in self._brought.items() if was > _FORGOTTEN}
         self._brought[token] = self._brought.get(token, 0) + max(0.0, lean)
 

@@ -15,8 +15,10 @@ from crossfade.sdk._arrays import Indices, Scores
 from crossfade.sdk._draws import largest
 
 # What a token loses, in nats: for a word of the opposite's, for one that the opposite quotes, for each
-# earlier reply that opened with the same words, and for ending a reply that has only echoed its prompt.
-_OPPOSITE, _QUOTED, _WORN, _ECHO = 4.0, 8.0, 3.0, 10.0
+# earlier reply that opened with the same words, and for going on with a loop or ending on a mere echo.
+_OPPOSITE, _QUOTED, _WORN, _STUCK = 4.0, 8.0, 3.0, 10.0
+# A loop is the same few tokens so many times running.
+_LONGEST_CYCLE, _CYCLES = 12, 4
 # An opposite with more words than this is a description, so each of them counts for less.
 _FEW_WORDS = 16
 # Shorter words are grammar, or a yes or a no.
@@ -40,7 +42,7 @@ class Wording:
         self._prompt = prompt = prompt.casefold()
         self._replies = [reply.lstrip() for reply in replies]
         self._ends = np.fromiter(ends, dtype=np.intp)
-        self._opening: list[int] = []
+        self._tokens: list[int] = []
         quoted = " ".join(_QUOTATION.findall(against))
         unwanted = (quoted or against).casefold()
         cost = (_QUOTED if quoted else _OPPOSITE) * min(1, _FEW_WORDS / max(1, len(set(unwanted.split()))))
@@ -65,13 +67,16 @@ class Wording:
 
         self._text, self._spelling, self._loss = text, spelling, loss
 
+    @property
+    def length(self) -> int:
+        return len(self._tokens)
+
     def accept(self, token: int) -> None:
-        if len(self._opening) < _OPENING:
-            self._opening.append(token)
+        self._tokens.append(token)
 
     def losses(self, ids: Indices, persona: Scores, *, shows: bool) -> Scores:
         losses = np.zeros_like(persona)
-        said = self._text(self._opening).lstrip() if len(self._opening) < _OPENING else ""
+        said = self._text(self._tokens).lstrip() if self.length < _OPENING else ""
         # A first word and a name may be the answer, and code has to begin as it does.
         alike = (
             [r for r in self._replies if r.startswith(said)] if said and not _NOT_PROSE.search(said) else []
@@ -81,8 +86,20 @@ class Wording:
             if alike and _starts_common_word(word := self._spelling(int(ids[place]))):
                 losses[place] += _WORN * sum(reply.startswith(word, len(said)) for reply in alike)
         if shows and said and all(word in self._prompt for word in re.findall(r"\w+", said.casefold())):
-            losses[np.isin(ids, self._ends)] += _ECHO
+            losses[np.isin(ids, self._ends)] += _STUCK
+        if cycle := self._loop():
+            losses[ids == cycle[0]] += _STUCK
         return losses
+
+    def _loop(self) -> list[int]:
+        """The tokens that the reply is going round in. Numbers, code and what was asked for may repeat."""
+        for size in range(1, _LONGEST_CYCLE + 1):
+            cycle = self._tokens[-size:]
+            if cycle and self._tokens[-size * _CYCLES :] == cycle * _CYCLES:
+                words = re.findall(r"[^\W\d_]+", self._text(cycle).casefold())
+                is_asked = all(re.search(rf"\b{word}\b", self._prompt) for word in words)
+                return [] if is_asked or self._text(self._tokens).count("```") % 2 else cycle
+        return []
 
 
 def _is_word(text: str) -> bool:

@@ -1,0 +1,2 @@
+name: Mine
+system: Be brief.
