@@ -1,4 +1,4 @@
-"""What an empty chat offers. Each kept its voice and did not loop on SmolLM2-360M, with seeds 1 to 5."""
+"""What an empty chat offers."""
 
 from dataclasses import dataclass
 

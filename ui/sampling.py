@@ -16,7 +16,7 @@ from .widgets import EVENT, Updates
 _CONTROLS: Mapping[str, tuple[str, str, tuple[float, float, float] | None]] = {
     "mode": (
         "Guidance mode",
-        "Steady makes a persona show at any turn; Exact is the textbook formula.",
+        "Steady helps a persona show at any turn; Exact is the textbook formula.",
         None,
     ),
     "temperature": ("Temperature", "0 always takes the likeliest token.", (0, 2, 0.05)),
