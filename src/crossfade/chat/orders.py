@@ -116,8 +116,10 @@ class Order:
     def of(cls, recipe: Recipe) -> "Order":
         """Repeats it, seed and all."""
         scoring = recipe.logprobs, recipe.prompt_logprobs
-        order = cls(recipe.voices, asdict(recipe.sampling), {}, {}, "guidance_scale", recipe.raw, *scoring)
-        return replace(order, layout=recipe.layout)
+        settings = asdict(recipe.sampling)
+        return cls(
+            recipe.voices, settings, {}, {}, "guidance_scale", recipe.raw, *scoring, layout=recipe.layout
+        )
 
     def recipe(self, model: str, supports: Collection[str] | None = None) -> tuple[Recipe, list[str]]:
         """The recipe, and a notice of anything left out. Without `supports`, nothing is."""

@@ -43,13 +43,12 @@ async def replay(models: Models, model: Model, source: Source) -> AsyncGenerator
         must_end = end is None and source.stats.finish_reason in ("stop", "length")
         wanted: Sequence[object] = ids[:end] or stored
         got: Sequence[object] = ()
-        text, same, afterwards = "", 0, 0
+        same, afterwards = 0, 0
         async with models.generate(
             model, source.history, order, begun=begun, changes=source.changes
         ) as again:
-            async for piece in again:
-                text += piece
-                got = again.token_ids if ids else text
+            async for _ in again:
+                got = again.token_ids if ids else again.text
                 same = _shared_length(got, wanted, same)
                 afterwards += same < len(got)
                 if afterwards > _AFTERWARDS or (same == len(wanted) and not must_end):
@@ -57,6 +56,7 @@ async def replay(models: Models, model: Model, source: Source) -> AsyncGenerator
                 if same > len(begun):
                     yield same / len(ids or stored)
 
+        text = again.text
         # The text counts too, since the same tokens may be spelled otherwise by another model of that name.
         if same < len(wanted) or (must_end and (len(got), text) != (same, stored)):
             at, causes = _shared_length(stored, text), _causes(source, model, again.stats)
