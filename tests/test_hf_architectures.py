@@ -115,16 +115,6 @@ def test_cached_rows_equal_the_plain_forward_pass(tmp_path, kind, monkeypatch):
             )
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
-def test_both_branches_take_one_pass_through_fused_layers(tmp_path, dtype):
-    save_model(tmp_path)
-    model = load(tmp_path, dtype=dtype)
-    passes = []
-    model._network.model.layers[0].qkv.register_forward_hook(lambda _, x, y: passes.append(y.shape[1]))
-    model.forward([Row(0, 0, [1, 2, 3]), Row(1, 0, [4])])
-    assert passes == [4]
-
-
 @pytest.mark.parametrize("kind", ["llama", "qwen2", "gpt2", "gemma2", "mamba"])
 def test_16_bit_files_give_what_transformers_gives_in_float32(tmp_path, kind):
     save_model(tmp_path, kind, dtype=torch.bfloat16, **ARCHITECTURES[kind][1], hidden_size=40)

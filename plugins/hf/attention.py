@@ -1,7 +1,6 @@
 """Attention for the packed path: it takes the rows apart again, and gives each its own cache."""
 
 import itertools
-from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,8 +11,6 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from crossfade.sdk import Row
-
-from .native import Library
 
 _GROWTH_TOKENS = 256
 # From about here a CPU reads a float32 cache faster, in the end twice as fast, if it runs along the tokens.
@@ -68,8 +65,6 @@ class Batch:
     slots: Sequence[Slot]
     #: Layers are told apart by the order of their calls, as not every module knows its index.
     layers: Iterator[int] = field(default_factory=itertools.count)
-    #: RoPE's angles as complex numbers, which the first fused layer works out for all.
-    turns: Tensor | None = None
 
 
 def attend(
@@ -104,35 +99,6 @@ def attend(
         outputs.append(causal(q, keys, values, sharing, scale))
     output = torch.cat(outputs, dim=2).reshape(groups, count, -1).transpose(0, 1)
     return output.contiguous().view(1, count, heads, -1), None
-
-
-def attend_natively(library: Library, heads: Tensor, groups: int, batch: Batch) -> Tensor:
-    """RoPE and attention in one call for all rows, where each has one new token. A row then costs far less.
-
-    Scores are scaled by the root of the width.
-    `heads` is float32, shaped (1, rows, the queries then the keys then the values, width).
-    """
-    _, count, all_heads, width = heads.shape
-    assert heads.is_contiguous() and heads.dtype == torch.float32
-    assert batch.turns is not None and batch.turns.shape == (1, count, 1, width // 2)
-    layer, query_heads, caches = next(batch.layers), all_heads - 2 * groups, array("l")
-    for row, slot in zip(batch.rows, batch.slots, strict=True):
-        stored = slot[layer].make_room(row.start, row.start + 1, groups, 2 * width, heads)
-        caches.extend((stored.data_ptr(), *stored.stride()[1:], row.start))
-    longest = max(row.start for row in batch.rows) + 1
-    scores, output = (
-        heads.new_empty(count * query_heads * longest),
-        heads.new_empty(1, count, query_heads * width),
-    )
-    pointers = (
-        heads.data_ptr(),
-        batch.turns.data_ptr(),
-        caches.buffer_info()[0],
-        scores.data_ptr(),
-        output.data_ptr(),
-    )
-    library.attend(*pointers, count, groups, query_heads // groups, width, longest, torch.get_num_threads())
-    return output
 
 
 def _by_kernel(query: Tensor, keys: Tensor, values: Tensor, sharing: int, scale: float) -> Tensor:

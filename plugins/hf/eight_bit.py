@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from .kernels import MISSING, Kernel, NativeKernel, Packer, UnsuitableError
+from .kernels import MISSING, Kernel, Packer, UnsuitableError
 from .stored import Matrix
 
 # Without VNNI a processor adds pairs of products in 16 bits, so activations of over 7 bits would overflow.
@@ -58,31 +58,6 @@ class Integer(Kernel):
         return y if self.bias is None else y.add_(self.bias)
 
 
-class CompiledInteger(NativeKernel):
-    """The same arithmetic, by native/int8.c."""
-
-    def __init__(self, matrix: Matrix) -> None:
-        super().__init__(matrix)
-        if self.in_features % 4:
-            raise UnsuitableError("it takes four inputs at a time")
-        numbers, rows, self._columns = quantize(matrix)
-        self._rows = self._padded(rows)
-        self._totals = self._padded(
-            torch.cat([some.sum(1, dtype=torch.int32) for some in numbers.split(256)])
-        )
-        panels = (
-            self._padded(numbers).view(torch.int32).view(-1, 2 * self._library.lanes, self.in_features // 4)
-        )
-        self._packed = panels.mT.contiguous()
-        self._multiply, self.itemsize = self._library.multiply_int8, 1
-
-    def _fill(self, x: Tensor, y: Tensor, *sizes: int) -> None:
-        # For each row, its unit and then two digits of every input.
-        digits = torch.empty(sizes[0] * (4 + 2 * self.in_features), dtype=torch.uint8)
-        tensors = x, self._packed, y, digits, self._columns, self._rows, self._totals
-        self._multiply(*[tensor.data_ptr() for tensor in tensors], *sizes)
-
-
 class Portable(Kernel):
     """torch's own kernel, on bfloat16 activations. It is slow for many rows, which widen the weights."""
 
@@ -105,7 +80,7 @@ class Portable(Kernel):
         return y if self.bias is None else y.add_(self.bias)
 
 
-def working_kernel(kernels: Sequence[Packer] = (CompiledInteger, Integer, Portable)) -> Packer | None:
+def working_kernel(kernels: Sequence[Packer] = (Integer, Portable)) -> Packer | None:
     """The first that is right, also where every product is as large as it can be."""
     warnings.filterwarnings("ignore", ".*quantized tensor creation functions")
     weight = torch.randn(64, 256, generator=torch.Generator().manual_seed(0)).sign()

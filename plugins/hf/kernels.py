@@ -17,7 +17,6 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from torch import Tensor, nn
 
-from . import native
 from .probe import agrees
 from .stored import Matrix, StoredLinear, places
 
@@ -69,56 +68,6 @@ class OneDnn(Kernel):
         return y
 
 
-class NativeKernel(Kernel):
-    """One of those in native/. They fetch weights ahead of their use, and so read them faster than torch."""
-
-    def __init__(self, matrix: Matrix) -> None:
-        super().__init__(matrix)
-        if matrix.dtype != torch.float32:
-            raise UnsuitableError("it computes in float32 only")
-        self._library = native.library()
-        self._outputs = self.out_features + -self.out_features % self._library.strip
-
-    def forward(self, x: Tensor) -> Tensor:
-        *leading, inputs = x.shape
-        if inputs != self.in_features or x.dtype != torch.float32:
-            raise ValueError(f"The layer takes {self.in_features} float32 inputs, not {inputs} of {x.dtype}.")
-        y = x.new_empty((*leading, self._outputs))
-        self._fill(x.contiguous(), y, math.prod(leading), inputs, self._outputs, torch.get_num_threads())
-        if self._outputs > self.out_features:
-            y = y[..., : self.out_features].contiguous()
-        return y if self.bias is None else y.add_(self.bias)
-
-    def _fill(self, x: Tensor, y: Tensor, *sizes: int) -> None:
-        """The sizes are the rows, inputs, outputs and threads."""
-        raise NotImplementedError
-
-    def _padded(self, by_output: Tensor) -> Tensor:
-        missing = self._outputs - len(by_output)
-        return (
-            torch.cat([by_output, by_output.new_zeros(missing, *by_output.shape[1:])])
-            if missing
-            else by_output
-        )
-
-
-class Compiled(NativeKernel):
-    """float32 arithmetic on weights that are held in bfloat16, as most were published."""
-
-    def __init__(self, matrix: Matrix) -> None:
-        super().__init__(matrix)
-        narrow = all(part.dtype == torch.bfloat16 for part in matrix.parts)
-        if not narrow and not all(block.bfloat16().float().equal(block) for block in matrix.blocks()):
-            raise UnsuitableError("these weights are not bfloat16")
-        self._multiply, self.itemsize = self._library.multiply_bfloat16, 2
-        weight = self._padded(Matrix(matrix.parts, None, torch.bfloat16).whole())
-        panels = weight.view(-1, 2, self._library.lanes, self.in_features)
-        self._packed = panels.permute(0, 3, 2, 1).contiguous()
-
-    def _fill(self, x: Tensor, y: Tensor, *sizes: int) -> None:
-        self._multiply(x.data_ptr(), self._packed.data_ptr(), y.data_ptr(), *sizes)
-
-
 class Halved(Kernel):
     """float32 arithmetic on weights that are held in 16 bits, with no need of a compiler.
 
@@ -150,7 +99,7 @@ MISSING = (RuntimeError, AttributeError, TypeError)
 
 @torch.no_grad()
 def fastest_first(
-    network: nn.Module, kernels: Sequence[Packer] = (Compiled, Halved, OneDnn, Stock, Transposed)
+    network: nn.Module, kernels: Sequence[Packer] = (Halved, OneDnn, Stock, Transposed)
 ) -> list[Packer]:
     """Those that give the right result on the model's first layers."""
     layers = [getattr(*place) for place in places(network, StoredLinear)]

@@ -15,7 +15,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from crossfade.sdk import LogitsModel, ModelSpec, UserError
 
 from .devices import cache_size, choose_device
-from .fused import fuse_layers
 from .kernels import fastest_first, pack
 from .packed import PackedModel
 from .serial import SerialModel
@@ -51,8 +50,6 @@ def load(model: ModelSpec) -> LogitsModel:
     model.progress("Tuning for this machine")
     backend = PackedModel.if_exact(network) or SerialModel(network)
     if device.type == "cpu":
-        if isinstance(backend, PackedModel):
-            fuse_layers(network)
         model.progress("Rounding the weights to 8 bits" if eight_bit else "Packing the weights")
         pack(network, [eight_bit] if eight_bit else fastest_first(network))
     backend.tokenizer = tokenizer

@@ -8,7 +8,7 @@ import torch
 from crossfade.sdk import UserError
 
 from .devices import choose_dtype
-from .eight_bit import CompiledInteger, Integer, working_kernel
+from .eight_bit import Integer, working_kernel
 from .kernels import Packer
 from .stored import Checkpoint, defer, share_in_plain_layers
 
@@ -34,7 +34,7 @@ def read_weights(
         kernel = working_kernel()
         if required and not kernel:
             raise UserError("This build of torch can't run 8-bit weights on this CPU. Choose another dtype.")
-        if required or kernel in (CompiledInteger, Integer):
+        if required or kernel is Integer:
             network = read(checkpoint.narrow or torch.float32)
             if share_in_plain_layers(network) >= _MOST:
                 defer(network, torch.float32)
