@@ -17,11 +17,13 @@ class Tokenizer(ABC):
     #: The text of these two tokens, for templates.
     bos_token: str = ""
     eos_token: str = ""
+    #: The text of other tokens that templates know by a name, such as "sep_token".
+    named_tokens: Mapping[str, str] = MappingProxyType({})
     #: Every token that ends a reply.
     eos_token_ids: Collection[int] = ()
     #: Control tokens by their text. Messages and personas are kept from forming them.
     special_tokens: Mapping[str, int] = MappingProxyType({})
-    #: What the model expects before a raw prompt: its BOS token, if it was trained with one there.
+    #: What the model expects before a raw prompt: usually its BOS token, if it was trained with one.
     start_token_ids: Sequence[int] = ()
     #: Every ID below this is safe to give the model. Without it, prompts of token IDs are refused.
     vocabulary_size: int | None = None
@@ -70,6 +72,8 @@ class LogitsModel(ABC):
     context_length: int
     #: How many sequences are cached at once. A reply takes one slot for each branch.
     slots: int
+    #: The most tokens that all slots hold together, if they can't all be full at once.
+    cache_tokens: int | None = None
     #: The most prompt tokens in one `forward`. Running replies wait for at most this many.
     prefill_tokens: int = 256
 
@@ -80,6 +84,9 @@ class LogitsModel(ABC):
     def copy_prefix(self, source: int, target: int, length: int) -> bool:
         """Optional: make slot `target` hold the first `length` tokens of `source`, and return True."""
         return False
+
+    def clear(self, slot: int) -> None:  # noqa: B027
+        """Optional, for `cache_tokens`: forget the slot's tokens, and free their memory."""
 
     def forward_all(self, row: Row) -> ArrayLike:
         """Optional, for a prompt's log-probabilities: as `forward`, but shaped (row's tokens, vocabulary)."""
