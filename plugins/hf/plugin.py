@@ -45,7 +45,9 @@ def load(model: ModelSpec) -> LogitsModel:
     inner = _read(
         AutoTokenizer, options["tokenizer"] or model.id, tokenizer_folder, trust_remote_code=trusted
     )
-    tokenizer = HfTokenizer(inner, network)
+    ends = network.generation_config.eos_token_id
+    ends = [ends] if isinstance(ends, int) else ends or []
+    tokenizer = HfTokenizer(inner, network.get_input_embeddings().num_embeddings, ends)
 
     model.progress("Tuning for this machine")
     backend = PackedModel.if_exact(network) or SerialModel(network)

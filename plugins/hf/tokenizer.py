@@ -1,5 +1,5 @@
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from crossfade.sdk import Tokenizer, UserError
@@ -9,24 +9,22 @@ _LOOKS_SPECIAL = re.compile(r"<[|｜].+[|｜]>")
 
 
 class HfTokenizer(Tokenizer):
-    def __init__(self, inner: Any, network: Any) -> None:
+    def __init__(self, inner: Any, embeddings: int, end_ids: Collection[int]) -> None:
         self._inner = inner
         # Given no vocabulary file, transformers makes up an empty tokenizer.
         if not self.decode(self.encode("a")):
             raise UserError("This model has no tokenizer files. Name a tokenizer in the load options.")
-        if max(self.encode("Hello, world")) >= network.get_input_embeddings().num_embeddings:
+        if max(self.encode("Hello, world")) >= embeddings:
             raise UserError("The tokenizer has tokens that the model lacks, so it is for another model.")
 
         template = inner.chat_template
         self.chat_template = template.get("default") if isinstance(template, dict) else template
         self.bos_token = inner.bos_token or ""
         self.eos_token = inner.eos_token or ""
-        self.vocabulary_size = min(len(inner), network.get_input_embeddings().num_embeddings)
+        self.vocabulary_size = min(len(inner), embeddings)
         if inner.bos_token_id is not None and inner.encode("a")[:1] == [inner.bos_token_id]:
             self.start_token_ids = [inner.bos_token_id]
-        configured = network.generation_config.eos_token_id
-        ends = [inner.eos_token_id, *(configured if isinstance(configured, list) else [configured])]
-        self.eos_token_ids = {token for token in ends if token is not None}
+        self.eos_token_ids = sorted({inner.eos_token_id, *end_ids} - {None})
         self.special_tokens = {
             token.content: id
             for id, token in inner.added_tokens_decoder.items()
