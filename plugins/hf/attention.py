@@ -1,70 +1,28 @@
 """Attention for the packed path: it takes the rows apart again, and gives each its own cache."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from crossfade.sdk import Row
+from .batch import current
 
-_GROWTH_TOKENS = 256
-# From about here a CPU reads a float32 cache faster, in the end twice as fast, if it runs along the tokens.
-_LONG_TOKENS = 512
-# The most attention scores that are held at once for such a cache.
-_MOST_SCORES = 2**21
-# Arguments by which a model asks for more than plain causal attention.
-_UNSUPPORTED = ("sliding_window", "softcap", "s_aux", "position_bias")
+# The most attention scores that are held at once.
+_MOST_SCORES = {"cpu": 2**21, "other": 2**26}
 
 
-class History:
-    """One layer's cache for one slot, shaped (1, groups of heads, tokens, a key then a value).
-
-    It is written in place. It grows and shrinks in blocks, so it never holds much more than its tokens.
-    """
-
-    def __init__(self) -> None:
-        self.stored = torch.empty(0, 0, 0, 0)
-
-    def write(self, start: int, new: Tensor) -> Tensor:
-        """Gives everything up to the end of `new`."""
-        _, groups, count, width = new.shape
-        self.make_room(start, start + count, groups, width, new).narrow(2, start, count).copy_(new)
-        return self.stored.narrow(2, 0, start + count)
-
-    def make_room(self, start: int, end: int, groups: int, width: int, like: Tensor) -> Tensor:
-        """Keeps the first `start` tokens."""
-        if not end <= self.stored.shape[2] <= end + 2 * _GROWTH_TOKENS:
-            # An odd number of cache lines, or the rows would all compete for the same few.
-            room = (end + _GROWTH_TOKENS) // 32 * 32 + 16
-            if end >= _LONG_TOKENS and like.is_cpu and like.dtype == torch.float32:
-                resized = like.new_empty(1, groups, width, room).mT
-            else:
-                resized = like.new_empty(1, groups, room, width)
-            if start:
-                resized[:, :, :start] = self.stored[:, :, :start]
-            self.stored = resized
-        return self.stored
+@dataclass(frozen=True)
+class Window:
+    tokens: int
 
 
-#: By layer.
-Slot = defaultdict[int, History]
-
-
-def empty_slot() -> Slot:
-    return defaultdict(History)
-
-
-@dataclass
-class Batch:
-    rows: Sequence[Row]
-    slots: Sequence[Slot]
-    #: Layers are told apart by the order of their calls, as not every module knows its index.
-    layers: Iterator[int] = field(default_factory=itertools.count)
+def mask(*, config: Any, local_size: int | None = None, **_: Any) -> Window | None:
+    """Stands in for a mask, which is how a model tells each layer of its sliding window."""
+    if local_size and getattr(config, "attention_chunk_size", None):
+        raise NotImplementedError("its attention is chunked")
+    return Window(local_size) if local_size else None
 
 
 def attend(
@@ -72,59 +30,81 @@ def attend(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    attention_mask: Tensor | None,
+    attention_mask: Window | Tensor | None,
     *,
-    packed_batch: Batch,
     scaling: float | None = None,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,
     **extras: Any,
 ) -> tuple[Tensor, None]:
     """Takes tensors shaped (1, heads, tokens, width), and gives one shaped (1, tokens, heads, width)."""
-    if attention_mask is not None or any(extras.get(name) is not None for name in _UNSUPPORTED):
-        raise NotImplementedError("its attention is not plainly causal")
-    layer = next(packed_batch.layers)
+    if isinstance(attention_mask, Tensor) or extras.get("position_bias") is not None:
+        raise NotImplementedError("its attention has a mask or a bias of its own")
+    batch = current.get()
+    layer = batch.layer(key, value)
     _, heads, count, width = query.shape
     groups, widths = key.shape[1], (width, value.shape[3])
     sharing = heads // groups
-    lengths = [len(row.tokens) for row in packed_batch.rows]
     # What is done row by row is all that a second branch costs, so as much as can be is done for all.
     # The heads of a group pose as positions, so the cache is read once for each group.
     grouped = query.reshape(groups, sharing, count, width).transpose(1, 2).reshape(1, groups, -1, width)
-    queries = grouped.split_with_sizes([length * sharing for length in lengths], dim=2)
-    entries = torch.cat([key, value], dim=3).split_with_sizes(lengths, dim=2)
-    scale = width**-0.5 if scaling is None else scaling
+    queries = grouped.split_with_sizes([length * sharing for length in batch.counts], dim=2)
+    entries = torch.cat([key, value], dim=3).split_with_sizes(batch.counts, dim=2)
+    window = attention_mask.tokens if attention_mask else None
+    causal = _Causal(sharing, width**-0.5 if scaling is None else scaling, window, softcap, s_aux)
     outputs = []
-    for row, slot, q, new in zip(packed_batch.rows, packed_batch.slots, queries, entries, strict=True):
-        keys, values = slot[layer].write(row.start, new).split_with_sizes(widths, dim=3)
-        causal = _by_kernel if keys.stride(3) == 1 else _by_products
-        outputs.append(causal(q, keys, values, sharing, scale))
+    for row, slot, q, new in zip(batch.rows, batch.slots, queries, entries, strict=True):
+        cached = slot.histories[layer].write(row.start, new)
+        if window and row.start >= window:
+            cached = cached[:, :, row.start - window + 1 :]
+        outputs.append(causal(q, *cached.split_with_sizes(widths, dim=3)))
     output = torch.cat(outputs, dim=2).reshape(groups, count, -1).transpose(0, 1)
     return output.contiguous().view(1, count, heads, -1), None
 
 
-def _by_kernel(query: Tensor, keys: Tensor, values: Tensor, sharing: int, scale: float) -> Tensor:
+@dataclass
+class _Causal:
     """Attention for the last tokens of a sequence, with `sharing` queries each."""
-    new = query.shape[2] // sharing
-    visible = None if new == 1 else _visible(new, keys.shape[2], sharing, query.device)
-    return scaled_dot_product_attention(query, keys, values, visible, scale=scale)
 
+    sharing: int
+    scale: float
+    window: int | None
+    softcap: float | None
+    #: For each head, the score of a token that has no value.
+    sinks: Tensor | None
 
-def _by_products(query: Tensor, keys: Tensor, values: Tensor, sharing: int, scale: float) -> Tensor:
-    """The same, for a cache that runs along the tokens."""
-    _, groups, total, _ = keys.shape
-    end = total - query.shape[2] // sharing
-    at_once = max(1, _MOST_SCORES // (groups * sharing * total))
-    outputs = []
-    for some in (query[0] * scale).split(at_once * sharing, dim=1):
-        new = some.shape[1] // sharing
-        end += new
-        scores = torch.bmm(some, keys[0, :, :end].mT)
-        if new > 1:
-            scores[:, :, -new:].masked_fill_(~_visible(new, new, sharing, query.device), -torch.inf)
-        outputs.append(torch.bmm(scores.softmax(-1), values[0, :, :end]))
-    return torch.cat(outputs, dim=1)[None]
+    def __call__(self, query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        if keys.stride(3) != 1 or self.softcap or self.sinks is not None:
+            return self._by_products(query[0], keys[0], values[0])[None]
+        new = query.shape[2] // self.sharing
+        visible = None if new == 1 else self._visible(new, keys.shape[2], query.device)
+        return scaled_dot_product_attention(query, keys, values, visible, scale=self.scale)
 
+    def _by_products(self, query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """For what torch's kernel lacks, and for a cache that runs along the tokens."""
+        groups, total, _ = keys.shape
+        end = total - query.shape[1] // self.sharing
+        at_once = max(1, _MOST_SCORES["cpu" if query.is_cpu else "other"] // (groups * self.sharing * total))
+        outputs = []
+        for some in (query * self.scale).split(at_once * self.sharing, dim=1):
+            new = some.shape[1] // self.sharing
+            start = max(0, end + 1 - self.window) if self.window else 0
+            end += new
+            scores = torch.bmm(some, keys[:, start:end].mT).float()
+            if self.softcap:
+                scores.div_(self.softcap).tanh_().mul_(self.softcap)
+            if new > 1:
+                masked = end - start if self.window else new
+                scores[:, :, -masked:].masked_fill_(~self._visible(new, masked, query.device), -torch.inf)
+            if self.sinks is not None:
+                scores = torch.cat([scores, self.sinks.view(groups, -1, 1).repeat(1, new, 1)], dim=2)
+            weights = scores.softmax(-1)[:, :, : end - start].to(values.dtype)
+            outputs.append(torch.bmm(weights, values[:, start:end]))
+        return torch.cat(outputs, dim=1)
 
-def _visible(new: int, total: int, sharing: int, device: torch.device) -> Tensor:
-    """Which of `total` tokens each query of the last `new` may see."""
-    causal = torch.ones(new, total, dtype=torch.bool, device=device).tril(total - new)
-    return causal.repeat_interleave(sharing, dim=0)
+    def _visible(self, new: int, total: int, device: torch.device) -> Tensor:
+        """Which of `total` tokens each query of the last `new` may see."""
+        visible = torch.ones(new, total, dtype=torch.bool, device=device).tril(total - new)
+        if self.window:
+            visible = visible.triu(total - new - self.window + 1)
+        return visible.repeat_interleave(self.sharing, dim=0)

@@ -7,11 +7,12 @@ import torch
 
 from crossfade.sdk import UserError
 
-_USUAL_CONTEXT = 32_768
-_LEAST_CONTEXT = 2048
-_LEAST_SLOTS, _MOST_SLOTS = 4, 32
-# The context gives way to so many: two replies of three branches.
-_WANTED_SLOTS = 6
+from .cache import CacheSize, cache_size
+from .rope import longest_context
+
+# Of free memory, what the recurrent states of all slots may take, and the fewest slots that this leaves.
+_STATES_SHARE = 1 / 8
+_LEAST_SLOTS = 4
 
 
 def choose_device(name: str) -> torch.device:
@@ -38,32 +39,15 @@ def choose_dtype(name: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def cache_size(network: Any, context_length: int | None, slots: int | None) -> tuple[int, int]:
-    """The context length and the slots. Those not given are chosen to fill at most half of free memory."""
-    config = network.config.get_text_config()
-    longest = _longest_context(config)
-    if context_length and longest and context_length > longest:
-        raise UserError(f"context_length is {context_length:,}, but this model takes at most {longest:,}.")
-    tokens = _free_bytes(network) // 2 // _bytes_per_token(config, network.dtype)
-    if not context_length:
-        affordable = tokens // (slots or _WANTED_SLOTS) // 256 * 256
-        context_length = min(longest or _USUAL_CONTEXT, _USUAL_CONTEXT, max(_LEAST_CONTEXT, affordable))
-    return context_length, slots or min(max(tokens // context_length, _LEAST_SLOTS), _MOST_SLOTS)
-
-
-def _longest_context(config: Any) -> int | None:
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":
-        # Past this it changes the frequencies of every position, which would spoil what is cached.
-        return int(rope["original_max_position_embeddings"])
-    return getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
-
-
-def _bytes_per_token(config: Any, dtype: torch.dtype) -> int:
-    heads = getattr(config, "num_attention_heads", None) or 1
-    width = getattr(config, "head_dim", None) or config.hidden_size // heads
-    cached_heads = getattr(config, "num_key_value_heads", None) or heads
-    return int(2 * config.num_hidden_layers * cached_heads * width * dtype.itemsize)
+def fit_cache(
+    network: Any, token_bytes: int, slot_bytes: int, context_length: int | None, slots: int | None
+) -> CacheSize:
+    free = _free_bytes(network)
+    size = cache_size(longest_context(network.config), token_bytes, free, context_length, slots)
+    if slot_bytes and not slots:
+        affordable = max(int(free * _STATES_SHARE) // slot_bytes, _LEAST_SLOTS)
+        return size._replace(slots=min(size.slots, affordable))
+    return size
 
 
 def _free_bytes(network: Any) -> int:

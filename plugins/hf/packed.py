@@ -1,7 +1,7 @@
 """The fast path: every row's new tokens in one sequence, so that one pass over the weights serves them all.
 
-Only attention mixes positions, so only attention is replaced. There is no padding, and a prefill
-can share a pass with other replies' decoding.
+Only attention and recurrent layers mix positions, so only they are replaced. There is no padding, and a
+prefill can share a pass with other replies' decoding.
 """
 
 import itertools
@@ -11,72 +11,122 @@ from typing import Any, Self
 
 import torch
 from numpy.typing import ArrayLike
-from transformers import AttentionInterface, DynamicCache
-from transformers.cache_utils import DynamicLayer
+from transformers import AttentionInterface, AttentionMaskInterface, DynamicCache
+from transformers.cache_utils import DynamicCompressedLayer
 
 from crossfade.sdk import LogitsModel, Row
 
-from .attention import Batch, Slot, attend, empty_slot
+from . import recurrent
+from .attention import attend, mask
+from .batch import Batch, Slot, current
 from .probe import TOKENS, agrees, plain_logits
+from .rope import LongRope
 
 _ATTENTION = "crossfade_packed"
+AttentionInterface.register(_ATTENTION, attend)
+AttentionMaskInterface.register(_ATTENTION, mask)
 
 
 class PackedModel(LogitsModel):
     def __init__(self, network: Any) -> None:
         self._network = network
         self._device = network.device
-        self._slots: defaultdict[int, Slot] = defaultdict(empty_slot)
+        self._rope = LongRope(network.config)
+        self._slots: defaultdict[int, Slot] = defaultdict(Slot)
         # About a second of work either way, which bounds how long a prefill holds up the others.
         self.prefill_tokens = 96 if self._device.type == "cpu" else 2048
 
     @classmethod
     def if_exact(cls, network: Any) -> Self | None:
         """None for an architecture that this path would get wrong."""
-        original = network.config._attn_implementation
+        attention, forwards = network.config._attn_implementation, {}
         try:
             layers = DynamicCache(config=network.config).layers
-            if not network.is_backend_compatible() or any(type(x) is not DynamicLayer for x in layers):
+            # Sparse attention is too like the plain kind on a few tokens for the probe to tell.
+            if any(isinstance(layer, DynamicCompressedLayer) for layer in layers):
+                return None
+            mixers = recurrent.by_row(network)
+            if not (mixers or network.is_backend_compatible()):
                 return None
             a, b = TOKENS, TOKENS[::-1]
             expected = plain_logits(network, a, b)
-            AttentionInterface.register(_ATTENTION, attend)
-            network.set_attn_implementation(_ATTENTION)
             model = cls(network)
-            model.forward([Row(0, 0, a[:5]), Row(1, 0, b[:-1])])
-            logits = model.forward([Row(0, 5, a[5:]), Row(1, len(b) - 1, b[-1:])])
+            for module, forward in (mixers | model._rope.by_row(network)).items():
+                forwards[module], module.forward = module.forward, forward
+            network.set_attn_implementation(_ATTENTION)
+            model.forward([Row(0, 0, a[:5]), Row(1, 0, b[:-3])])
+            model.forward([Row(0, 5, a[5:-1]), Row(1, len(b) - 3, b[-3:-1])])
+            logits = model.forward([Row(0, len(a) - 1, a[-1:]), Row(1, len(b) - 1, b[-1:])])
             if agrees(logits, expected, network.dtype):
                 return model
             print("The packed path disagrees with the model's own forward pass.")
         except Exception as error:
             print(f"The packed path can't run this model: {error!r}")
-        network.set_attn_implementation(original)
+        for module, forward in forwards.items():
+            module.forward = forward
+        if network.config._attn_implementation != attention:
+            network.set_attn_implementation(attention)
         return None
 
+    def cache_bytes(self) -> tuple[int, int]:
+        """What a token takes, and what a slot takes besides, going by the probe's."""
+        slot = self._slots[0]
+        states = (state for layer in slot.states.values() for state in recurrent.tensors(layer))
+        return sum(h.stored[:, :, 0].nbytes for h in slot.histories.values()), sum(s.nbytes for s in states)
+
     def forward(self, rows: Sequence[Row]) -> ArrayLike:
+        for row in rows:
+            self._prepare(row)
         ends = itertools.accumulate(len(row.tokens) for row in rows)
         return self._run(rows, [end - 1 for end in ends])
 
     def forward_all(self, row: Row) -> ArrayLike:
-        return self._run([row], range(len(row.tokens)))
-
-    @torch.inference_mode()
-    def _run(self, rows: Sequence[Row], scored: Sequence[int]) -> torch.Tensor:
-        tokens = [token for row in rows for token in row.tokens]
-        positions = [row.start + offset for row in rows for offset in range(len(row.tokens))]
-        output = self._network(
-            input_ids=torch.tensor([tokens], device=self._device),
-            position_ids=torch.tensor([positions], device=self._device),
-            use_cache=False,
-            # On the CPU, so that it can index a tensor on any device.
-            logits_to_keep=torch.tensor(scored),
-            packed_batch=Batch(rows, [self._slots[row.slot] for row in rows]),
-        )
-        logits: torch.Tensor = output.logits[0].float()
-        return logits
+        logits = []
+        for piece in self._rope.split(row):
+            self._prepare(piece)
+            logits.append(self._run([piece], range(len(piece.tokens))))
+        return torch.cat(logits)
 
     @torch.inference_mode()
     def copy_prefix(self, source: int, target: int, length: int) -> bool:
-        for layer, history in self._slots[source].items():
-            self._slots[target][layer].write(0, history.stored[:, :, :length])
+        held = self._slots[source]
+        if held.states:
+            return False
+        self._slots[target] = slot = Slot(held.tokens[:length], held.read_as)
+        for layer, history in held.histories.items():
+            slot.histories[layer].write(0, history.stored[:, :, :length])
         return True
+
+    def clear(self, slot: int) -> None:
+        self._slots.pop(slot, None)
+
+    def _prepare(self, row: Row) -> None:
+        """Reads the tokens before the row again, if its cache can't go on from there."""
+        slot, length = self._slots[row.slot], row.start + len(row.tokens)
+        rewound = slot.states and row.start < len(slot.tokens)
+        if not row.start or rewound or self._rope.differs(slot.read_as, length):
+            kept = slot.tokens[: row.start]
+            self._slots[row.slot] = slot = Slot(read_as=length)
+            for start in range(0, row.start, self.prefill_tokens):
+                self._run([Row(row.slot, start, kept[start : start + self.prefill_tokens])], [0])
+
+    @torch.inference_mode()
+    def _run(self, rows: Sequence[Row], scored: Sequence[int]) -> torch.Tensor:
+        slots = [self._slots[row.slot] for row in rows]
+        for row, slot in zip(rows, slots, strict=True):
+            slot.tokens[row.start :] = row.tokens
+        tokens = [token for row in rows for token in row.tokens]
+        positions = [row.start + offset for row in rows for offset in range(len(row.tokens))]
+        running = current.set(Batch(rows, slots))
+        try:
+            output = self._network(
+                input_ids=torch.tensor([tokens], device=self._device),
+                position_ids=torch.tensor([positions], device=self._device),
+                use_cache=False,
+                # On the CPU, so that it can index a tensor on any device.
+                logits_to_keep=torch.tensor(scored),
+            )
+        finally:
+            current.reset(running)
+        logits: torch.Tensor = output.logits[0].float()
+        return logits

@@ -1,0 +1,86 @@
+"""Reads a model with transformers, and says why when it can't."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMultimodalLM, AutoTokenizer
+
+from crossfade.sdk import UserError
+
+from .sources import Sources
+
+
+def read_config(name: str, folder: Path, trusted: bool) -> Any:
+    with _explained(name):
+        return AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
+
+
+def read_tokenizer(name: str, folder: Path, trusted: bool) -> Any:
+    with _explained(name):
+        return AutoTokenizer.from_pretrained(folder, trust_remote_code=trusted)
+
+
+def read_network(name: str, sources: Sources, trusted: bool, device: torch.device, dtype: torch.dtype) -> Any:
+    """An adapter is merged in, and so rounded to `dtype`: widening the result later does not restore it."""
+    with _explained(name):
+        network, report = _auto_class(read_config(name, sources.base, trusted)).from_pretrained(
+            sources.base,
+            dtype=dtype,
+            device_map="auto" if device == torch.device("cuda") else device,
+            trust_remote_code=trusted,
+            output_loading_info=True,
+            # Where it finds an adapter, transformers no longer reports on the base weights.
+            adapter_kwargs={"subfolder": "no adapter"},
+        )
+    _require_all(name, report["missing_keys"])
+    if sources.adapter:
+        with _explained(name, "an adapter for its base model"):
+            from .adapter import merge  # peft takes seconds to import.
+
+            report = network.load_adapter(str(sources.adapter))
+            if unused := sorted(report.unexpected_keys):
+                raise ValueError(f"{len(unused)} of its weights have no place there, such as {unused[0]}.")
+            _require_all(name, report.missing_keys)
+            merge(network)
+    return network
+
+
+def _auto_class(config: Any) -> Any:
+    """A model that also takes pictures or sound runs on text alone."""
+    causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    causal = causal or "AutoModelForCausalLM" in getattr(config, "auto_map", ())
+    if (
+        causal
+        or config.is_encoder_decoder
+        or type(config) not in transformers.MODEL_FOR_MULTIMODAL_LM_MAPPING
+    ):
+        return AutoModelForCausalLM
+    return AutoModelForMultimodalLM
+
+
+def _require_all(name: str, missing: Collection[str]) -> None:
+    """transformers would fill these with random numbers, and only warn."""
+    if missing:
+        raise UserError(f"The files of {name} lack {len(missing)} of its weights, such as {min(missing)}.")
+
+
+@contextmanager
+def _explained(name: str, kind: str = "a causal language model") -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except torch.OutOfMemoryError:
+        raise UserError(f"{name} does not fit in the GPU's memory. Choose a smaller model.") from None
+    except Exception as error:
+        if "trust_remote_code" in str(error):
+            raise UserError(
+                f"{name} comes with code of its own, which has not been run. "
+                "If you trust its publisher, turn on the load option trust_remote_code."
+            ) from None
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(f"transformers can't read {name} as {kind}: {cause}") from None
