@@ -1,61 +1,68 @@
-"""The transformers backend."""
+"""The transformers backend. torch and transformers take seconds to import, so they wait until needed."""
 
-import os
-from dataclasses import replace
-from functools import partial
+import ctypes
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-# Huge pages for the weights, which speed up reading them on Linux. torch looks at this once.
-os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+from crossfade.sdk import LogitsModel, ModelSpec, free_memory
 
-import torch
-import transformers
-
-from crossfade.sdk import LogitsModel, ModelSpec, UserError
-
-from .devices import choose_device, fit_cache
-from .kernels import fastest_first, pack
-from .network import read_network, read_tokenizer
-from .packed import PackedModel
-from .serial import SerialModel
+from .cache import cache_size
+from .cpu.decoder import Decoder, Shape
+from .cpu.first_token import ExactFirstToken
+from .cpu.saved_tokenizer import SavedTokenizer
+from .cpu.store import Store
 from .sources import find_sources
-from .stored import Checkpoint
-from .tokenizer import HfTokenizer
-from .weights import read_weights
+
+if TYPE_CHECKING:
+    from .loader import Loader
+
+#: The precisions that are converted for ONNX Runtime on a CPU.
+_BITS = {"auto": 8, "int8": 8, "int4": 4, "float32": 32}
 
 
 def load(model: ModelSpec) -> LogitsModel:
-    options = model.options
-    transformers.logging.disable_progress_bar()
-    device = choose_device(options["device"])
-    if options["dtype"] == "int8" and device.type != "cpu":
-        raise UserError(f"int8 is for the CPU, not {device}. Choose another dtype, or the device cpu.")
-    trusted = options["trust_remote_code"]
+    options, sources = model.options, find_sources(model)
+    tokenizer = model.folder(options["tokenizer"], weights=False) if options["tokenizer"] else sources.tokenizer
 
-    sources = find_sources(model)
-    tokenizer_folder = sources.tokenizer
-    if options["tokenizer"]:
-        tokenizer_folder = model.folder(options["tokenizer"], weights=False)
+    @cache
+    def loader() -> "Loader":
+        from .loader import Loader
 
-    model.progress("Reading the weights")
-    checkpoint = Checkpoint.read(sources.base)
-    if sources.adapter:  # Merged in 16 bits, much of it would be rounded away.
-        checkpoint = replace(checkpoint, narrow=None)
-    read = partial(read_network, model.id, sources, trusted, device)
-    network, eight_bit = read_weights(read, checkpoint, options["dtype"], device)
-    inner = read_tokenizer(options["tokenizer"] or model.id, tokenizer_folder, trusted)
-    ends = network.generation_config.eos_token_id
-    ends = [ends] if isinstance(ends, int) else ends or []
-    tokenizer = HfTokenizer(inner, network.get_input_embeddings().num_embeddings, ends)
+        return Loader(model, sources, tokenizer)
 
-    model.progress("Tuning for this machine")
-    backend = PackedModel.if_exact(network) or SerialModel(network)
-    if device.type == "cpu":
-        model.progress("Rounding the weights to 8 bits" if eight_bit else "Packing the weights")
-        pack(network, [eight_bit] if eight_bit else fastest_first(network))
-    backend.tokenizer = tokenizer
-    backend.context_length, backend.slots, backend.cache_tokens = fit_cache(
-        network, *backend.cache_bytes(), options["context_length"], options["slots"]
-    )
-    precision = "8-bit weights" if eight_bit else network.dtype
-    print(f"{type(backend).__name__} on {device}, {precision}, {backend.slots} slots")
-    return backend
+    bits = _BITS.get(options["dtype"])
+    if not bits or not (_is_surely_cpu(options["device"]) or loader().device.type == "cpu"):
+        return loader().on_torch()
+
+    store = Store(filter(None, [*sources, tokenizer]), bits, options["trust_remote_code"])
+    if not (store.is_ready and Shape.read(store.folder)) and not loader().convert(store, bits):
+        return loader().on_torch()
+    model.progress("Reading the converted weights")
+    if shape := Shape.read(store.folder):
+        limits = cache_size(
+            shape.longest_context,
+            shape.bytes_per_token,
+            free_memory() - store.bytes,
+            options["context_length"],
+            options["slots"],
+        )
+        backend: LogitsModel = Decoder(store.folder, shape)
+        backend.tokenizer = SavedTokenizer.read(store.folder) or loader().tokenizer
+        backend.context_length, backend.slots, backend.cache_tokens = limits
+    else:
+        backend = loader().on_converted_layers(store.folder)
+    print(f"{type(backend).__name__} on ONNX Runtime, {bits}-bit weights, {backend.slots} slots, {store.folder}")
+    return backend if bits == 32 else ExactFirstToken(backend, lambda token: loader().exact_logits(token))
+
+
+def _is_surely_cpu(device: str) -> bool:
+    """Without asking torch, which can use no GPU that lacks a driver."""
+    if device.lower() != "auto":
+        return device.lower() == "cpu"
+    with suppress(OSError):
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        return False
+    return sys.platform == "linux" and not any(Path(rocm).exists() for rocm in ("/dev/kfd", "/dev/dxg"))

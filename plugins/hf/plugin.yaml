@@ -1,16 +1,17 @@
 api: 1
 name: Transformers
 description: Any causal language model from huggingface.co or a folder, on CUDA, MPS or the CPU.
-requires: [torch>=2.13, "transformers>=5.27,<6", accelerate, psutil]
+requires: [torch>=2.13, "transformers>=5.27,<6", accelerate, psutil, onnx>=1.20, onnxruntime>=1.32, peft>=0.22,
+  sentencepiece>=0.2]
 hub: true
-claims: ["*"]
-files: ["*/*.safetensors", "*/pytorch_model*.bin"]
+claims: ["*", "*/adapter_config.json"]
+files: ["*/*.safetensors", "*/pytorch_model*.bin", "*/adapter_model.bin"]
 options:
   dtype:
     label: Precision
-    choices: [auto, float32, bfloat16, float16, int8]
+    choices: [auto, float32, bfloat16, float16, int8, int4]
     default: auto
-    help: int8 is for the CPU, where auto picks it for a large model. Else auto is the fastest native type.
+    help: int8 and int4 are for the CPU. Auto is int8 there, and 16 bits on a GPU.
   device:
     label: Device
     default: auto

@@ -3,6 +3,7 @@
 from crossfade.sdk._message import Message
 from crossfade.sdk.errors import UserError
 from crossfade.sdk.kinds import Engine, Job, LogitsModel, Row, TextGenerator, Tokenizer
+from crossfade.sdk.machine import free_memory, usable_cores
 from crossfade.sdk.request import Branch, Raw, Request, Sampling
 from crossfade.sdk.sampler import Sampler, Token
 from crossfade.sdk.spec import ModelSpec
@@ -23,4 +24,6 @@ __all__ = [
     "Token",
     "Tokenizer",
     "UserError",
+    "free_memory",
+    "usable_cores",
 ]

@@ -1,0 +1,124 @@
+"""Runs a Llama-style model that has been converted whole. It needs neither torch nor transformers.
+
+Every row's new tokens go through the weights together. Only attention takes a row at a time, on the cache
+of that row's slot.
+"""
+
+import itertools
+import json
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from onnxruntime import InferenceSession, OrtValue
+
+from crossfade.sdk import LogitsModel, Row, usable_cores
+
+from .session import open_session
+
+Floats = NDArray[np.float32]
+_view = OrtValue.ortvalue_from_numpy
+_SPARE_TOKENS = 128
+_SHAPE = "decoder.json"
+
+
+class Shape(NamedTuple):
+    #: The name of each layer's attention graph.
+    attentions: Sequence[str]
+    heads: int
+    cached_heads: int
+    head_width: int
+    longest_context: int
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        """None where the model was not converted whole."""
+        return cls(**json.loads((folder / _SHAPE).read_bytes())) if (folder / _SHAPE).exists() else None
+
+    def write(self, folder: Path) -> None:
+        (folder / _SHAPE).write_text(json.dumps(self._asdict()))
+
+    @property
+    def bytes_per_token(self) -> int:
+        return 2 * len(self.attentions) * self.cached_heads * self.head_width * 4
+
+
+class _Cache:
+    """One slot's keys and values, which each layer's attention reads and extends in place."""
+
+    def __init__(self, shape: Shape, attentions: Sequence[InferenceSession], room: int) -> None:
+        self.room = room
+        self.layers = np.empty((len(attentions), 2, 1, shape.cached_heads, room, shape.head_width), np.float32)
+        self.bindings = [attention.io_binding() for attention in attentions]
+        for binding, layer in zip(self.bindings, self.layers, strict=True):
+            for name, value in zip(("keys", "values"), map(_view, layer), strict=True):
+                binding.bind_ortvalue_input(name, value)
+                binding.bind_ortvalue_output(f"{name}_out", value)
+
+
+class Decoder(LogitsModel):
+    # About a second of work, which bounds how long a prefill holds up the others.
+    prefill_tokens = 128
+
+    def __init__(self, folder: Path, shape: Shape) -> None:
+        self._shape = shape
+        kinds = {name: open_session(folder, name) for name in set(shape.attentions)}
+        self._attentions = [kinds[name] for name in shape.attentions]
+        with ThreadPoolExecutor(min(usable_cores(), 4)) as threads:
+            names = map(str, range(len(shape.attentions) + 1))
+            self._first, *self._blocks = threads.map(partial(open_session, folder), names)
+        self._caches: dict[int, _Cache] = {}
+
+    def forward(self, rows: Sequence[Row]) -> Floats:
+        return self._run(rows, [end - 1 for end in itertools.accumulate(len(row.tokens) for row in rows)])
+
+    def forward_all(self, row: Row) -> Floats:
+        return self._run([row], slice(None))
+
+    def copy_prefix(self, source: int, target: int, length: int) -> bool:
+        self._cache(target, 0, length).layers[..., :length, :] = self._caches[source].layers[..., :length, :]
+        return True
+
+    def clear(self, slot: int) -> None:
+        self._caches.pop(slot, None)
+
+    def _run(self, rows: Sequence[Row], scored: list[int] | slice) -> Floats:
+        tokens = np.array([token for row in rows for token in row.tokens], np.int64)
+        hidden, qkv = self._first.run(None, {"tokens": tokens})
+        attended = np.empty((len(tokens), self._shape.heads * self._shape.head_width), np.float32)
+        # Every layer writes over these three, so the rows are bound to their parts once.
+        caches, start = [], 0
+        for row in rows:
+            part, length = slice(start, start := start + len(row.tokens)), row.start + len(row.tokens)
+            caches.append(self._cache(row.slot, row.start, length))
+            inputs = {
+                "qkv": _view(qkv[None, part]),
+                "last": _view(np.array([length - 1], np.int32)),
+                "length": _view(np.array(length, np.int32)),
+            }
+            caches[-1].inputs = inputs, (output := _view(attended[None, part]))
+            for binding in caches[-1].bindings:
+                binding.bind_ortvalue_output("attended", output)
+                for name, value in inputs.items():
+                    binding.bind_ortvalue_input(name, value)
+
+        for layer, (attention, block) in enumerate(zip(self._attentions, self._blocks, strict=True)):
+            for cache in caches:
+                attention.run_with_iobinding(cache.bindings[layer])
+            if block is not self._blocks[-1]:
+                hidden, qkv[:] = block.run(None, {"hidden": hidden, "attended": attended})
+        logits: Floats = self._blocks[-1].run(None, {"hidden": hidden[scored], "attended": attended[scored]})[0]
+        return logits
+
+    def _cache(self, slot: int, kept: int, length: int) -> _Cache:
+        """With room for `length` tokens and not many more, and with the first `kept` as they were."""
+        old, room = self._caches.get(slot), length + length // 4 + _SPARE_TOKENS
+        if old is None or not length <= old.room <= room + _SPARE_TOKENS:
+            self._caches[slot] = _Cache(self._shape, self._attentions, room)
+            if old and kept:
+                self._caches[slot].layers[..., :kept, :] = old.layers[..., :kept, :]
+        return self._caches[slot]

@@ -1,0 +1,109 @@
+"""Makes a network compute in float32 while its large weights stay as its files have them.
+
+transformers maps the files when it is asked for the dtype that they hold, so the model is never in memory
+whole. It is slow that way, which is enough for converting it and checking it.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+# In float32, a block of so many weights stays in the processor's cache.
+_BLOCK = 2**20
+
+
+class StandIn(nn.Module):
+    """Takes a layer's place. A model that asks for the layer's `weight` gets the real layer back."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.__dict__["layer"] = layer  # Not as a child, whose dtype would pass for the model's.
+        self.is_needed = False
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self._parameters:
+            return self._parameters[name]
+        if name == "weight":
+            self.is_needed = True
+            self.layer.float()
+        return getattr(self.layer, name)
+
+
+class StoredLinear(StandIn):
+    @property
+    def matrix(self) -> Tensor:
+        """Shaped (outputs, inputs)."""
+        weight: Tensor = self.layer.weight.data
+        return weight.T if isinstance(self.layer, Conv1D) else weight
+
+    def forward(self, x: Tensor) -> Tensor:
+        blocks = self.matrix.split(max(1, _BLOCK // self.matrix.shape[1]))
+        y = torch.cat([nn.functional.linear(x, block.float()) for block in blocks], dim=-1)
+        return y if self.layer.bias is None else y.add_(self.layer.bias)
+
+
+class StoredEmbedding(StandIn):
+    def __init__(self, layer: nn.Embedding) -> None:
+        super().__init__(layer)
+        # transformers reads a model's dtype and device off its first parameter.
+        self.marker = nn.Parameter(torch.empty(0))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        rows: Tensor = self.layer(tokens)
+        return rows.float()
+
+
+def stored_dtype(folder: Path) -> torch.dtype:
+    """The 16-bit dtype of a model's files if every tensor has the same one, and otherwise float32."""
+    kinds = set()
+    try:
+        for path in folder.glob("*.safetensors"):
+            with safe_open(path, "pt") as file:
+                kinds |= {tensor.get_dtype() for tensor in map(file.get_slice, file.keys())}
+    except (OSError, SafetensorError):
+        return torch.float32  # transformers will say what is wrong.
+    return {("BF16",): torch.bfloat16, ("F16",): torch.float16}.get(tuple(kinds), torch.float32)
+
+
+def read_widened(read: Callable[[torch.dtype], Any], stored: torch.dtype) -> Any:
+    """None for a model with many of its weights outside plain layers, as a mixture of experts has."""
+    network = read(stored)
+    if stored != torch.float32 and any(buffer.dtype == stored for buffer in network.buffers()):
+        # It has worked out some constants in 16 bits, as Gemma does, and float32 would have others.
+        del network
+        network = read(torch.float32)
+    plain = {name: layer for name, layer in network.named_modules() if _is_plain(layer)}
+    inside = {weight for layer in network.modules() if _is_large(layer) for weight in layer.parameters()}
+    every = {*network.parameters(), *network.buffers()}
+    if sum(weight.numel() for weight in inside) < 0.8 * sum(weight.numel() for weight in every):
+        return None
+    for name, layer in plain.items():
+        network.set_submodule(name, (StoredEmbedding if type(layer) is nn.Embedding else StoredLinear)(layer))
+    nn.Module.to(network, torch.float32)
+    network.config.dtype = torch.float32
+    return network
+
+
+def _is_large(layer: nn.Module) -> bool:
+    return isinstance(layer, nn.Embedding) or _is_plain(layer)
+
+
+@torch.no_grad()
+def _is_plain(layer: nn.Module) -> bool:
+    if not isinstance(layer, nn.Linear | Conv1D | nn.Embedding) or type(layer.weight) is not nn.Parameter:
+        return False
+    if type(layer) in (nn.Linear, Conv1D, nn.Embedding):
+        return True
+    if not isinstance(layer, nn.Linear) or not layer.weight.is_floating_point():
+        return False
+    # A subclass, as Falcon has, is plain if it computes the same.
+    x = torch.linspace(-1, 1, layer.in_features, dtype=layer.weight.dtype)[None]
+    try:
+        return torch.allclose(layer(x), nn.Linear.forward(layer, x), rtol=0.02, atol=0.02)
+    except (TypeError, RuntimeError):
+        return False

@@ -1,0 +1,104 @@
+"""The parts of a load that need torch and transformers."""
+
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from numpy.typing import ArrayLike
+
+from crossfade.sdk import LogitsModel, ModelSpec, UserError
+
+from .cpu.convert import CALIBRATION, Converter, use_layers
+from .cpu.llama import is_llama_style, write_decoder
+from .cpu.saved_tokenizer import SavedTokenizer
+from .cpu.stand_ins import read_widened, stored_dtype
+from .cpu.store import Store
+from .devices import choose_device, choose_dtype, fit_cache
+from .network import read_network, read_tokenizer
+from .packed import PackedModel
+from .probe import plain_logits
+from .rope import longest_context
+from .serial import SerialModel
+from .sources import Sources
+from .tokenizer import HfTokenizer
+
+
+class Loader:
+    def __init__(self, model: ModelSpec, sources: Sources, tokenizer_folder: Path) -> None:
+        transformers.logging.disable_progress_bar()
+        self._model, self._options, trusted = model, model.options, model.options["trust_remote_code"]
+        self.device = choose_device(self._options["device"])
+        self._read = partial(read_network, model.id, sources, trusted, self.device)
+        name = self._options["tokenizer"] or model.id
+        self._read_tokenizer = partial(read_tokenizer, name, tokenizer_folder, trusted)
+        # Merged in 16 bits, much of an adapter would be rounded away.
+        self._stored = torch.float32 if sources.adapter else stored_dtype(sources.base)
+
+    def on_torch(self) -> LogitsModel:
+        if (precision := self._options["dtype"]) in ("int8", "int4"):
+            raise UserError(
+                f"{precision} is for the CPU, not {self.device}. Choose another dtype, or the device cpu."
+                if self.device.type != "cpu"
+                else f"{precision} applies to plain linear layers, and this model has many of its weights "
+                "elsewhere, as a mixture of experts or a quantized model does. Choose another dtype."
+            )
+        self._model.progress("Reading the weights")
+        network = self._read(choose_dtype(precision, self.device))
+        backend = self._finish(PackedModel.if_exact(network) or SerialModel(network), network)
+        print(f"{type(backend).__name__} on {self.device}, {network.dtype}, {backend.slots} slots")
+        return backend
+
+    def convert(self, store: Store, bits: int) -> bool:
+        """False for a model that does not lend itself to it."""
+        self._model.progress("Reading the weights")
+        if (network := self._widened) is None:
+            return False
+        progress = partial(self._model.progress, "Converting the weights, which is done only once")
+
+        def write(folder: Path) -> None:
+            progress(0)
+            inner, tokenizer = self._tokenizers(network)
+            context = longest_context(network.config)
+            converter = Converter(network, tokenizer, context, bits)
+            if context and is_llama_style(network):
+                write_decoder(network, folder, context, converter.multiply, progress)
+                SavedTokenizer.write(folder, tokenizer, inner, CALIBRATION)
+                del self._widened  # That unmaps the model's files.
+            else:
+                converter.write_layers(network, folder, progress)
+
+        store.fill(write)
+        return True
+
+    def on_converted_layers(self, folder: Path) -> LogitsModel:
+        network = self._widened
+        del self._widened
+        backend = PackedModel.if_exact(network) or SerialModel(network)
+        use_layers(network, folder)
+        return self._finish(backend, network)
+
+    def exact_logits(self, token: int) -> ArrayLike:
+        """The files are mapped only meanwhile."""
+        return plain_logits(read_widened(self._read, self._stored), [token])[0].numpy()
+
+    @property
+    def tokenizer(self) -> HfTokenizer:
+        return self._tokenizers(read_widened(self._read, self._stored))[1]
+
+    @cached_property
+    def _widened(self) -> Any:
+        return read_widened(self._read, self._stored)
+
+    def _finish(self, backend: PackedModel | SerialModel, network: Any) -> LogitsModel:
+        backend.tokenizer = self._tokenizers(network)[1]
+        backend.context_length, backend.slots, backend.cache_tokens = fit_cache(
+            network, *backend.cache_bytes(), self._options["context_length"], self._options["slots"]
+        )
+        return backend
+
+    def _tokenizers(self, network: Any) -> tuple[Any, HfTokenizer]:
+        inner, ends = self._read_tokenizer(), network.generation_config.eos_token_id
+        ends = [ends] if isinstance(ends, int) else ends or []
+        return inner, HfTokenizer(inner, network.get_input_embeddings().num_embeddings, ends)
