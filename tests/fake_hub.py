@@ -34,7 +34,7 @@ class FakeHub(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url, self.ranges = f"http://127.0.0.1:{self.server_port}", []
+        self.url, self.ranges, self.files = f"http://127.0.0.1:{self.server_port}", [], FILES
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -49,17 +49,18 @@ class Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0].removeprefix("/api/models")
         _, owner, name, *rest = path.split("/", 5)
         revision = rest[1] if len(rest) > 1 else "main"
+        commit = COMMITS.get(revision, revision)
         if owner == "plain" and name in FILES:
             self.send_file(FILES[name], {})
         elif name not in ("open", "gated"):
             self.answer(404, {"X-Error-Code": "RepoNotFound"})
-        elif revision not in COMMITS:
+        elif len(commit) != 40:
             self.answer(404, {"X-Error-Code": "RevisionNotFound"})
         elif self.path.startswith("/api/"):
             branches = [
                 {"name": branch, "ref": branch, "targetCommit": commit} for branch, commit in COMMITS.items()
             ]
-            facts = {"id": name, "siblings": [{"rfilename": file} for file in FILES]}
+            facts = {"id": name, "sha": commit, "siblings": [{"rfilename": f} for f in self.server.files]}
             body = json.dumps(
                 {"branches": branches, "tags": [], "converts": []} if rest == ["refs"] else facts
             ).encode()
@@ -67,10 +68,11 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
         elif name == "gated" and self.headers["Authorization"] != "Bearer hf_secret":
             self.answer(401, {"X-Error-Code": "GatedRepo"})
+        elif (body := self.server.files.get(rest[2])) is None:
+            self.answer(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         else:
-            body = FILES[rest[2]]
             tag = (hashlib.sha256 if len(body) > 1000 else hashlib.sha1)(body).hexdigest()
-            self.send_file(body, {"X-Repo-Commit": COMMITS[revision], "ETag": tag})
+            self.send_file(body, {"X-Repo-Commit": commit, "ETag": tag})
 
     do_HEAD = do_GET
 

@@ -71,4 +71,9 @@ def _refusal(path: Path, cause: str) -> str:
         return f"{path.name} is cut short or damaged. Download or copy it again."
     if "alloc" in cause:
         return f"{path.name} does not fit in memory ({cause}). Lower gpu_layers, or choose a smaller file."
+    if path.name.startswith("sha256-"):
+        return (
+            f"llama.cpp can't read this model ({cause}). Ollama keeps some in a form that only it reads. "
+            "Download a GGUF file of the model, or use Ollama's server through the remote backend."
+        )
     return f"llama.cpp can't read {path.name}: {cause}."

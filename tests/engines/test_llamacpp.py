@@ -1,11 +1,14 @@
 """Each way in which llama.cpp crashes or goes wrong, on the real library."""
 
+import shutil
+
 import numpy as np
 import pytest
 from engines.ggml_convert import converted
 from engines.ggml_direct import Direct
 from engines.ggml_tiny import tiny_gguf
 from harness import SMOL, prepare
+from other_apps import pull
 from support import cli, generate, order
 from transformers import AutoTokenizer
 
@@ -81,6 +84,13 @@ def test_llamacpp_takes_unflagged_role_markers_for_control_tokens_but_shows_thin
     direct.load(tiny_gguf(tmp_path / "x.gguf", fields), **EXACT)
     assert list(direct("model.tokenizer.special_tokens")) == ["<unk>", "<s>", "</s>", "<｜User｜>"]
     assert direct("model.tokenizer.decode([265, 266])") == "<think>"
+
+
+def test_llamacpp_gives_templates_the_tokens_that_the_file_names(direct, tmp_path):
+    fields = {"tokenizer.ggml.seperator_token_id": 2, "tokenizer.ggml.padding_token_id": 1}  # GGUF's spelling
+    direct.load(tiny_gguf(tmp_path / "x.gguf", fields), **EXACT)
+    named = {"sep_token": "</s>", "pad_token": "<s>", "unk_token": "<unk>"}
+    assert direct("model.tokenizer.named_tokens") == named
 
 
 def test_llamacpp_runs_the_branches_as_one_batch(direct, tiny):
@@ -209,3 +219,20 @@ def test_llamacpp_sends_a_raw_byte_vocabulary_to_ctrans(rig_of, tmp_path, monkey
     old = converted(SMOL, "gguf-2023", "f16")
     result = cli(tmp_path, "ask", "Hi", "--model", f"llamacpp:{old}")
     assert result.returncode == 2 and result.stderr.endswith(f"Load it as ctrans:{old}\n"), result.stderr
+
+
+async def test_llamacpp_loads_ollamas_blobs_and_explains_those_that_it_cannot(
+    open_service, monkeypatch, tmp_path
+):
+    async with open_service("llamacpp", monkeypatch) as service:
+        store = service.home / "models/ollama"
+        blob = tiny_gguf(pull(store, "registry.ollama.ai/library/tiny/1b"))
+        tiny_gguf(pull(store, "registry.ollama.ai/library/own/1b"), {"general.architecture": "gptoss"})
+        asked = order(max_tokens=8, ignore_eos=True)
+        by_name, reply = await generate(service, "ollama:tiny:1b", "the", asked, threads=1)
+        by_path, _ = await generate(
+            service, str(shutil.copy(blob, tmp_path / "x.gguf")), "the", asked, threads=1
+        )
+        assert ("".join(by_name), reply.stats.tokens) == ("".join(by_path), 8)
+        with pytest.raises(UserError, match="Ollama keeps some in a form that only it reads"):
+            await generate(service, "ollama:own:1b", "the", asked, threads=1)

@@ -12,8 +12,9 @@ from test_catalog import EARLY_LIST, LATER_LIST
 from test_exl2_files import WEIGHTS
 
 from crossfade.backends.catalog import Catalog
-from crossfade.backends.downloads.disk import is_language_model
+from crossfade.backends.downloads.disk import size_gb
 from crossfade.backends.hardware import Hardware
+from crossfade.backends.model_kinds import is_language_model
 from crossfade.chat.inventory import Inventory
 from crossfade.chat.visitors import OWNER
 from crossfade.plugins.ctrans.identify import read_header
@@ -120,6 +121,7 @@ async def test_a_models_folder(fuzz, tmp_path):
         for name, data in samples:
             (folder / name).write_bytes(path.read_bytes() if name == path.name else data)
         is_language_model(folder)
+        size_gb(folder)
         check_folder(folder)
         with_legacy_rope(read_json(folder / "config.json"))
 

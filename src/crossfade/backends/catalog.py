@@ -10,8 +10,11 @@ from typing import Any
 
 from crossfade.backends.downloads import disk
 from crossfade.backends.hardware import Hardware, prefers_gpu
+from crossfade.backends.local import apps
+from crossfade.backends.local.folders import LocalEntry
+from crossfade.backends.local.shelf import LocalModels
 from crossfade.backends.manifest import ModelEntry
-from crossfade.backends.plugin import Plugin, PluginFolders, children
+from crossfade.backends.plugin import Plugin, PluginFolders
 from crossfade.backends.remembered import RememberedFile
 from crossfade.sdk import UserError
 
@@ -37,6 +40,11 @@ class Model:
         return f"{self.plugin.id}:{self.name}"
 
     @property
+    def source(self) -> str:
+        """What its plugin is told to load."""
+        return str(self.entry.path) if isinstance(self.entry, LocalEntry) else self.name
+
+    @property
     def prefers_gpu(self) -> bool:
         return bool(self.plugin.manifest and prefers_gpu(self.plugin.manifest, self.options))
 
@@ -56,34 +64,35 @@ class Catalog:
         self.folders = PluginFolders(plugin_folders, home / "environments")
         self.remembered = RememberedFile(home / "models.json")
         self.download_folder = home / "downloads"
-        self._model_folder = home / "models"
+        self._local = LocalModels(home / "models")
 
     def plugins(self) -> dict[str, Plugin]:
         return self.folders.read()
 
-    def models(self, plugin: Plugin) -> list[ModelEntry]:
-        """Its own list, then local files, then what has been loaded or found before."""
-        if not plugin.manifest:
-            return []
-        remembered = self.remembered.read()
-        local = (
-            p for p in children(self._model_folder) if plugin.reads(p) and disk.shards(p.name)[0] == p.name
-        )
-        used = (id.partition(":")[2] for id in remembered.options if id.startswith(f"{plugin.id}:"))
-        entries: dict[str, ModelEntry] = {}
-        for entry in (
-            *plugin.manifest.models,
-            *(ModelEntry(id=str(path), name=path.name) for path in local),
-            *(ModelEntry(id=id) for id in (*used, *remembered.offered.get(plugin.id, ())) if id),
-        ):
-            if not Path(entry.id).is_absolute() or _local(entry.id):
-                entries.setdefault(entry.id, entry)
-        return list(entries.values())
+    def models(self, plugins: Iterable[Plugin]) -> list[tuple[Plugin, list[ModelEntry]]]:
+        """For each, its own list, then local files, then what has been loaded or found before."""
+        remembered, local = self.remembered.read(), self._local.read(list(self.plugins().values()))
+
+        def of(plugin: Plugin) -> list[ModelEntry]:
+            if not plugin.manifest:
+                return []
+            used = (id.partition(":")[2] for id in remembered.options if id.startswith(f"{plugin.id}:"))
+            entries: dict[str, ModelEntry] = {}
+            for entry in (
+                *plugin.manifest.models,
+                *(entry for reader, entry in local if reader == plugin.id),
+                *(ModelEntry(id=id) for id in (*used, *remembered.offered.get(plugin.id, ())) if id),
+            ):
+                if isinstance(entry, LocalEntry) or not _is_gone(entry.id):
+                    entries.setdefault(entry.id, entry)
+            return list(entries.values())
+
+        return [(plugin, of(plugin)) for plugin in plugins]
 
     def listed(self) -> dict[str, ModelEntry]:
         """Every usable plugin's models, by their full ID."""
-        usable = (plugin for plugin in self.plugins().values() if not plugin.problem)
-        return {f"{plugin.id}:{entry.id}": entry for plugin in usable for entry in self.models(plugin)}
+        usable = self.models(plugin for plugin in self.plugins().values() if not plugin.problem)
+        return {f"{plugin.id}:{entry.id}": entry for plugin, entries in usable for entry in entries}
 
     def default(self, hardware: Hardware) -> str:
         """The model that was used last, else the largest that is offered as a default for such hardware."""
@@ -104,7 +113,7 @@ class Catalog:
         prefix, colon, name = id.partition(":")
         if colon and prefix in plugins:
             candidates = [_usable(plugins[prefix])]
-        elif colon and _PLUGIN_ID.fullmatch(prefix) and not disk.is_url(id):
+        elif colon and _PLUGIN_ID.fullmatch(prefix) and not (disk.is_url(id) or id.startswith(apps.PREFIXES)):
             raise _not_found(f"There is no backend {prefix!r}. The backends are: {', '.join(plugins)}.")
         else:
             candidates, name = [plugin for plugin in plugins.values() if plugin.manifest], id
@@ -125,7 +134,7 @@ class Catalog:
         return Model(plugin, entry, manifest.parse_options({**entry.options, **given}), self.download_folder)
 
     def find(self, name: str, plugins: Sequence[Plugin]) -> tuple[Plugin, ModelEntry]:
-        every = [(plugin, entry) for plugin in plugins for entry in self.models(plugin)]
+        every = [(plugin, entry) for plugin, entries in self.models(plugins) for entry in entries]
         listed = [(plugin, entry) for plugin, entry in every if name and name in (entry.id, entry.name)]
         # A hub name, a path or a URL goes by what it is, whoever lists it.
         is_label = listed and not re.search(r"[/\\]", name)
@@ -170,6 +179,11 @@ def _local(name: str) -> Path | None:
     # Unlike Path's, these don't raise on an overlong name or an unknown user.
     expanded = os.path.expanduser(name) if "\0" not in name else ""  # noqa: PTH111
     return Path(expanded).absolute() if os.path.exists(expanded) else None  # noqa: PTH110
+
+
+def _is_gone(name: str) -> bool:
+    """Of a model that no folder was found to have."""
+    return name.startswith(apps.PREFIXES) or (Path(name).is_absolute() and not _local(name))
 
 
 def _usable(plugin: Plugin) -> Plugin:

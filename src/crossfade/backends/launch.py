@@ -36,7 +36,7 @@ def load_command(model: Model) -> Line:
         "folder": str(model.download_folder),
     }
     return {
-        "model": model.name,
+        "model": model.source,
         "options": dict(model.options),
         "supports": manifest.supports,
         "downloads": {"python": sys.executable, "source": source},

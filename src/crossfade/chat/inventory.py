@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from crossfade.backends import model_kinds
 from crossfade.backends.catalog import Catalog, Model
 from crossfade.backends.downloads import disk
 from crossfade.backends.hardware import Memory, Weights, prefers_gpu
+from crossfade.backends.local.folders import LocalEntry, files_in, walk
 from crossfade.backends.manifest import ModelEntry
 from crossfade.backends.plugin import Plugin
 from crossfade.backends.worker import log_of
@@ -40,8 +42,8 @@ class Inventory:
         plugins, chosen = list(self._catalog.plugins().values()), self._catalog.remembered.read().options
         cached = list(_in_the_hub_cache(plugins))
         shelves = []
-        for plugin in plugins:
-            entries = {entry.id: entry for entry in self._catalog.models(plugin)}
+        for plugin, listed in self._catalog.models(plugins):
+            entries = {entry.id: entry for entry in listed}
             entries |= {model.name: model.entry for model in also if model.plugin.id == plugin.id}
             for name in (name for owner, name in cached if owner is plugin):
                 entries.setdefault(name, ModelEntry(id=name, description="In the Hugging Face cache."))
@@ -69,7 +71,8 @@ class Inventory:
     def _item(self, plugin: Plugin, entry: ModelEntry, path: Path | None, memory: Memory) -> Item:
         size = disk.size_gb(path) if path else entry.size_gb
         fits: Literal["yes", "alone", "no"] | None = None
-        if size:
+        # An adapter's size says nothing of its base model's.
+        if size and not (path and model_kinds.is_adapter(path) and not disk.standard_weights(path)):
             is_folder = path.is_dir() if path else bool(plugin.manifest and plugin.manifest.hub)
             needed = memory.needed_for(Weights(size, is_folder))
             fits = "yes" if needed <= memory.free_gb else "alone" if needed <= memory.total_gb else "no"
@@ -78,6 +81,8 @@ class Inventory:
         )
 
     def _path(self, entry: ModelEntry, revision: object) -> Path | None:
+        if isinstance(entry, LocalEntry):
+            return entry.path
         if Path(entry.id).is_absolute():
             return Path(entry.id)
         try:
@@ -90,17 +95,13 @@ class Inventory:
 
 def _in_the_hub_cache(plugins: Sequence[Plugin]) -> Iterator[tuple[Plugin, str]]:
     for repository, folder in disk.cached_repositories():
-        if disk.is_language_model(folder):
-            whole = disk.weight_files(folder)
-            found = {repository: [p for p in plugins if whole and p.manifest and p.manifest.hub]}
-        else:
-            files = (file.relative_to(folder).as_posix() for file in sorted(folder.rglob("*")))
+        if model_kinds.is_language_model(folder) and disk.weight_files(folder):
+            readers = [plugin for plugin in plugins if plugin.manifest and plugin.manifest.hub]
+            claims = {p: max(p.claim_on(repository), p.claim_on(str(folder))) for p in readers}
+            if claims:
+                yield max(claims, key=claims.__getitem__), repository
+        for path in (path for _, inside in walk(folder) for path in files_in(inside, plugins)):
+            name = f"{repository}/{path.relative_to(folder).as_posix()}"
             # Other kinds of model have .bin files too, so a file counts only if a plugin claims it.
-            found = {
-                f"{repository}/{file}": [p for p in plugins if p.reads_file_named(file) and p.claim_on(file)]
-                for file in files
-                if disk.shards(file)[0] == file
-            }
-        for name, readers in found.items():
-            if readers:
+            if readers := [p for p in plugins if p.reads_file_named(path.name) and p.claim_on(path.name)]:
                 yield max(readers, key=lambda plugin: plugin.claim_on(name)), name

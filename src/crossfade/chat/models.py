@@ -49,7 +49,7 @@ class Models:
 
     def backends(self, visitor: Visitor) -> list[tuple[Plugin, list[ModelEntry]]]:
         visitor.require_owner("list backends")
-        return [(plugin, self._catalog.models(plugin)) for plugin in self._catalog.plugins().values()]
+        return self._catalog.models(self._catalog.plugins().values())
 
     def listed(self, visitor: Visitor) -> list[str]:
         """The IDs that the visitor may name, the current model first."""

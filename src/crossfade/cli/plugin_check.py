@@ -88,7 +88,8 @@ def _folder(name: str, service: Service) -> Path:
 def _model(args: argparse.Namespace, catalog: Catalog, plugin: Plugin) -> Model:
     name = args.model
     if name is None and not plugin.problem:
-        if not (listed := catalog.models(plugin)):
+        [(_, listed)] = catalog.models([plugin])
+        if not listed:
             raise UserError(f"{plugin.id} lists no models. Name one with --model.")
         name = min(listed, key=lambda entry: entry.size_gb or math.inf).id
     options = {}

@@ -1,7 +1,7 @@
 """What a model's name points to, and what is on the disk of it already. Nothing here uses the network."""
 
 import hashlib
-import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,17 +9,17 @@ from urllib.parse import unquote, urlsplit
 
 from huggingface_hub import constants
 
+from crossfade.backends.downloads import checkpoint
+from crossfade.backends.downloads.checkpoint import shards
+from crossfade.backends.downloads.small_files import has_tokenizer, kept_listing
+
 HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 HUB_FILE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)((?:/\w[^/\\:]*)+)", re.ASCII)
-TOKENIZER_FILES = ("tokenizer.json", "vocab.*", "*.model", "*.tiktoken")
-#: In order of preference. Repositories often hold the same weights in several forms.
-WEIGHTS = ("model*.safetensors", "output*.safetensors", "*.safetensors", "pytorch_model*.bin")
 
 _HUB_PAGE = re.compile(
     r"(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/((?:[\w.-]+/)??[\w.-]+)"
     r"(?:/(tree|blob|resolve)/([^/?#]+)(/[^?#]+)?|/(?:discussions|commits)(?:/.*)?)?/?(?:[?#].*)?"
 )
-_SHARD = re.compile(r"(.*-)(\d+)(-of-(\d+)\.\w+)")
 
 
 def is_url(name: str) -> bool:
@@ -40,13 +40,6 @@ def from_hub_page(name: str) -> tuple[str, str | None]:
 
 def file_name(name: str) -> str:
     return unquote(re.split("[?#]", name)[0] if is_url(name) else name).rpartition("/")[2]
-
-
-def shards(name: str) -> list[str]:
-    """Every part of a file that is split as `x-00001-of-00003.gguf`, the first one first."""
-    if not (match := _SHARD.fullmatch(name)) or not 0 < int(match[4]) < 1000:
-        return [name]
-    return [f"{match[1]}{part:0{len(match[2])}}{match[3]}" for part in range(1, int(match[4]) + 1)]
 
 
 def place_for(url: str, folder: Path) -> Path:
@@ -81,13 +74,10 @@ def find_folder(repository: str, revision: str | None, *, weights: bool) -> Path
     if not (folder := snapshot(repository, revision)):
         return None
     if weights:
-        return folder if (folder / "config.json").is_file() and weight_files(folder) else None
+        configured = any((folder / name).is_file() for name in ("config.json", checkpoint.ADAPTER_CONFIG))
+        return folder if configured and weight_files(folder) else None
     configured = (folder / "tokenizer_config.json").is_file()
     return folder if configured and has_tokenizer(folder) else None
-
-
-def has_tokenizer(folder: Path) -> bool:
-    return any(any(folder.glob(pattern)) for pattern in TOKENIZER_FILES)
 
 
 def find_file(name: str, url: str | None, folder: Path) -> Path | None:
@@ -98,27 +88,47 @@ def find_file(name: str, url: str | None, folder: Path) -> Path | None:
     elif match := HUB_FILE.fullmatch(source):
         # Fetching another of the repository's files may have moved `main` on.
         snapshots = [snapshot(match[1]), *sorted(repository_folder(match[1]).glob("snapshots/*"))]
-        copies = [[found / part for part in shards(match[2][1:])] for found in snapshots if found]
+        copies = [
+            [found / part for part in shards(match[2][1:], names_in(found))] for found in snapshots if found
+        ]
     return next((paths[0] for paths in copies if all(path.is_file() for path in paths)), None)
 
 
+def names_in(folder: Path) -> set[str]:
+    """Of its files, as the hub would list them. An index may keep its shards one folder down."""
+    try:
+        paths = [*folder.glob("*"), *folder.glob("*/*")]
+    except OSError:
+        return set()
+    return {path.relative_to(folder).as_posix() for path in filter(os.path.isfile, paths)}
+
+
 def weight_files(path: Path) -> list[Path]:
-    """Of a model's file or folder. Empty unless every shard is there."""
-    groups = [list(path.glob(pattern)) for pattern in WEIGHTS] if path.is_dir() else [[path]]
-    for group in groups:
-        files = sorted({file.with_name(part) for file in group for part in shards(file.name)})
-        if files and all(file.is_file() for file in files):
-            return files
-    return []
+    """Of a model's file or folder, with an adapter's. Empty unless every one is there."""
+    if path.is_dir():
+        folder, names = path, names_in(path)
+        wanted = checkpoint.base(names, folder) + checkpoint.adapter(names)
+    else:
+        folder, names = path.parent, {file.name for file in path.parent.glob("*") if file.is_file()}
+        wanted = shards(path.name, names)
+    return [folder / name for name in wanted if not checkpoint.is_index(name)] if names >= set(wanted) else []
+
+
+def standard_weights(folder: Path) -> list[str]:
+    """The names of those that transformers would load, if every one is there."""
+    wanted = checkpoint.standard(names := names_in(folder), folder)
+    return wanted if names >= set(wanted) else []
+
+
+def lacks_weights(snapshot: Path) -> bool:
+    """Whether a stray file or an adapter only passes for the model, whose own weights are on the hub."""
+    if standard_weights(snapshot):
+        return False
+    if listing := kept_listing(snapshot):
+        wanted = checkpoint.base(listing, snapshot) if "config.json" in listing else []
+        return not names_in(snapshot) >= set(wanted)
+    return (snapshot / "config.json").is_file()
 
 
 def size_gb(path: Path) -> float:
     return sum(file.stat().st_size for file in weight_files(path)) / 1e9
-
-
-def is_language_model(folder: Path) -> bool:
-    try:
-        architectures = json.loads((folder / "config.json").read_bytes())["architectures"]
-        return any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in architectures)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return False

@@ -1,6 +1,7 @@
 """From what a plugin asks for to a path, with every failure in words."""
 
 import errno
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -10,7 +11,9 @@ from urllib.parse import urlsplit
 
 from huggingface_hub import constants
 
-from crossfade.backends.downloads import disk
+from crossfade.backends.downloads import disk, small_files
+from crossfade.backends.downloads.checkpoint import shards
+from crossfade.backends.model_kinds import is_projector
 from crossfade.sdk import UserError
 
 Send = Callable[..., None]
@@ -33,24 +36,36 @@ class Wanted:
             return disk.find_file(self.name, self.url, Path(self.folder))
         return disk.find_folder(self.name, self.revision, weights=self.kind == "model")
 
+    def is_whole(self, path: Path) -> bool:
+        """Another program may have fetched only some of a repository's files."""
+        if self.kind == "file":
+            return True
+        return not (small_files.lacking(path) or (self.kind == "model" and disk.lacks_weights(path)))
+
 
 def fetch(wanted: Wanted, send: Send) -> Path:
     """What is on the disk needs no network, nor the half second that its libraries take to import."""
     path = wanted.on_disk()
-    # Another program may have fetched the weights alone. Or the repository has no tokenizer.
-    if path and (wanted.kind != "model" or disk.has_tokenizer(path)):
+    if path and wanted.is_whole(path):
         return path
     import httpx2
 
     try:
-        return _download(wanted, send)
+        return _download(wanted, path, send)
+    except UserError as error:
+        failure = error
     except (OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
-        if path:
-            return path
-        raise _explained(error, wanted) from None
+        failure = _explained(error, wanted)
+    if not path:
+        raise failure
+    if small_files.TEMPLATE in small_files.kept_listing(path) and not small_files.has_template(path):
+        advice = f"Its {small_files.TEMPLATE} is not on this disk. To do without it, load the folder {path}"
+        raise UserError(f"{failure} {advice}", code=failure.code)
+    print(f"{failure} It is loaded as it is, though it may lack some files.", file=sys.stderr)
+    return path
 
 
-def _download(wanted: Wanted, send: Send) -> Path:
+def _download(wanted: Wanted, on_disk: Path | None, send: Send) -> Path:
     from crossfade.backends.downloads import hub, transfer
 
     def progress(message: str, fraction: float | None) -> None:
@@ -58,14 +73,12 @@ def _download(wanted: Wanted, send: Send) -> Path:
 
     progress("Starting the download", None)
     if wanted.kind != "file":
-        files = hub.needed(
-            wanted.name, hub.list_files(wanted.name, wanted.revision), weights=wanted.kind == "model"
-        )
-        return hub.download(wanted.name, wanted.revision, files, progress)
+        weights = wanted.kind == "model"
+        return hub.download_folder(wanted.name, wanted.revision, on_disk, progress, weights=weights)
 
     source = disk.from_hub_page(wanted.url or wanted.name)[0]
     if disk.is_url(source):
-        urls = disk.shards(source)
+        urls = shards(source)
         checksum = wanted.sha256 if len(urls) == 1 else None
         parts = [
             transfer.part_at(url, disk.place_for(url, Path(wanted.folder)), checksum, hub.headers_for(url))
@@ -74,16 +87,18 @@ def _download(wanted: Wanted, send: Send) -> Path:
         transfer.Transfer(parts, progress).run()
         return parts[0].path
     if "/" in source and disk.HUB_NAME.fullmatch(source):
-        raise _choose_a_file(source, hub.list_files(source, None), wanted.patterns, send)
+        raise _choose_a_file(source, hub.list_files(source, None)[0], wanted.patterns, send)
     if not (match := disk.HUB_FILE.fullmatch(source)):
         raise UserError(f"There is no file {source}, and no address to get it from.", code="model_not_found")
-    files = disk.shards(match[2][1:])
+    if (files := shards(match[2][1:])) != [match[2][1:]]:
+        files = shards(match[2][1:], hub.list_files(match[1], None)[0])
     return hub.download(match[1], None, files, progress, wanted.sha256) / files[0]
 
 
 def _choose_a_file(repository: str, files: Sequence[str], patterns: Sequence[str], send: Send) -> UserError:
     readable = (file for file in files if any(fnmatch(file.lower(), pattern) for pattern in patterns))
-    names = [f"{repository}/{file}" for file in readable if disk.shards(file)[0] == file]
+    names = [f"{repository}/{file}" for file in readable if shards(file, files)[0] == file]
+    names = [name for name in names if not is_projector(name)]
     if not names:
         return UserError(f"{repository} has no file like {' or '.join(patterns)}.", code="model_not_found")
     send("offer", ids=names)

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from fnmatch import fnmatch
 from pathlib import Path
 
 import httpx2
@@ -12,18 +11,18 @@ import huggingface_hub as hub
 from huggingface_hub.file_download import are_symlinks_supported
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
-from crossfade.backends.downloads import disk
+from crossfade.backends.downloads import checkpoint, disk, small_files
 from crossfade.backends.downloads.transfer import Part, Progress, Transfer
 from crossfade.sdk import UserError
 
-_SMALL_FILES = ("*.json", "*.jinja", "*.model", "*.tiktoken", "*.py", "merges.txt", "vocab.txt")
-# What training leaves behind. No engine reads it, and a mirror may list it without having it.
-_RECORDS = ("*_results.json", "trainer_state.json")
+# A model that may well be whole must not wait long for a hub that can't be reached.
+_SECONDS, _SECONDS_IF_ON_DISK = 30, 5
 
 
-def list_files(repository: str, revision: str | None) -> list[str]:
-    info = hub.HfApi().model_info(repository, revision=revision, token=_token(), timeout=30)
-    return sorted(sibling.rfilename for sibling in info.siblings or ())
+def list_files(repository: str, revision: str | None, seconds: float = _SECONDS) -> tuple[list[str], str]:
+    """And the commit that they are of."""
+    info = hub.HfApi().model_info(repository, revision=revision, token=_token(), timeout=seconds)
+    return sorted(sibling.rfilename for sibling in info.siblings or ()), info.sha or ""
 
 
 def other_branches(repository: str) -> str:
@@ -36,18 +35,44 @@ def other_branches(repository: str) -> str:
     return names and f" Set the load option revision to one of: {names}."
 
 
-def needed(repository: str, files: Sequence[str], *, weights: bool) -> list[str]:
-    top = [file for file in files if "/" not in file and not any(fnmatch(file, kind) for kind in _RECORDS)]
-    small = [file for file in top if any(fnmatch(file, pattern) for pattern in _SMALL_FILES)]
-    if small and not weights:
-        return small
-    for pattern in disk.WEIGHTS:
-        if (shards := [file for file in top if fnmatch(file, pattern)]) and "config.json" in small:
-            return small + shards
-    lacks = "config.json with safetensors or PyTorch weights" if weights else "tokenizer"
-    gguf = next((file for file in files if file.lower().endswith(".gguf")), None)
-    hint = f" Name one of its files, such as {repository}/{gguf}" if gguf else other_branches(repository)
-    raise UserError(f"{repository} has no {lacks}.{hint}", code="model_not_found")
+def download_folder(
+    repository: str, revision: str | None, on_disk: Path | None, progress: Progress, *, weights: bool
+) -> Path:
+    """Weights that are on the disk are kept, and get what they lack from their own commit."""
+    listing, commit = list_files(repository, revision, _SECONDS_IF_ON_DISK if on_disk else _SECONDS)
+    if on_disk and commit and commit != on_disk.name:
+        listing, _ = list_files(repository, revision := on_disk.name)
+    if on_disk:
+        small_files.keep_listing(on_disk, listing)
+    files = small_files.to_download(listing)
+    if weights:
+        found = _weights(repository, revision, listing)
+        files = files + found if found else []
+    if not files:
+        lacks = "config.json with safetensors or PyTorch weights" if weights else "tokenizer"
+        gguf = next((file for file in listing if file.lower().endswith(".gguf")), None)
+        hint = f" Name one of its files, such as {repository}/{gguf}" if gguf else other_branches(repository)
+        raise UserError(f"{repository} has no {lacks}.{hint}", code="model_not_found")
+    if on_disk and not (files := [file for file in files if not (on_disk / file).is_file()]):
+        return on_disk
+    folder = download(repository, revision, files, progress)
+    small_files.keep_listing(folder, listing)
+    return folder
+
+
+def _weights(repository: str, revision: str | None, listing: Sequence[str]) -> list[str]:
+    """Fetches the files that say which they are."""
+    names = []
+    if "config.json" in listing and any(map(checkpoint.is_weights, listing)):
+        folder = download(repository, revision, ["config.json"], lambda *_: None)
+        if not (names := disk.standard_weights(folder)):
+            if checkpoint.is_index(entry := checkpoint.entry_point(listing, folder) or ""):
+                download(repository, revision, [entry], lambda *_: None)
+            names = checkpoint.base(listing, folder)
+    names += checkpoint.adapter(listing)
+    if missing := next((name for name in names if name not in listing), None):
+        raise UserError(f"{repository} lacks {missing}, a part of its weights.", code="model_not_found")
+    return names
 
 
 def download(

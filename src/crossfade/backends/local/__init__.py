@@ -1,0 +1,1 @@
+"""Models that lie on this disk already, in the home folder or in other apps' folders."""
