@@ -17,7 +17,7 @@ def move_home(home, monkeypatch):
     monkeypatch.setattr(platformdirs, "user_data_path", lambda **_: home / ".local/share")
     monkeypatch.setattr(platformdirs, "user_config_path", lambda **_: home / ".config")
     monkeypatch.setattr(apps, "_OLLAMA_SERVICE", home / "service")
-    monkeypatch.setattr(shelf, "_FRESH_SECONDS", -1)
+    monkeypatch.setattr(shelf, "_KEPT_FOR", 0)
     return home
 
 

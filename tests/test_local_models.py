@@ -62,13 +62,16 @@ def test_nested_folders_give_their_language_models_and_nothing_else(catalog, tmp
     adapter_folder(root / "pub/tuned", "adapter_model.bin")
     adapter_folder(root / "pub/classifier", task="SEQ_CLS")
     (root / "pub/loop").symlink_to(root, target_is_directory=True)
-    assert on_disk(catalog).keys() == {
-        ("llamacpp", "pub/Chat-GGUF/chat-Q4_K_M.gguf"),
-        ("llamacpp", "pub/Big-GGUF/Q8_0/big-00001-of-00002.gguf"),
-        ("hf", "pub/gemma"),
-        ("hf", "pub/tuned"),
+    listed = {item.id: item.name for item in on_disk(catalog).values()}
+    assert listed.keys() == {
+        f"llamacpp:{path}",
+        f"llamacpp:{root / 'pub/Big-GGUF/Q8_0/big-00001-of-00002.gguf'}",
+        f"hf:{root / 'pub/gemma'}",
+        f"hf:{root / 'pub/tuned'}",
     }
-    assert on_disk(catalog)["llamacpp", "pub/Chat-GGUF/chat-Q4_K_M.gguf"].id == f"llamacpp:{path}"
+    name = "pub/Chat-GGUF/chat-Q4_K_M.gguf" if place == "home/models" else "chat-Q4_K_M.gguf"
+    assert (listed[f"llamacpp:{path}"], listed[f"hf:{root / 'pub/gemma'}"]) == (name, "pub/gemma")
+    assert catalog.resolve("pub/gemma").id == "hf:pub/gemma"  # The hub's, though a folder is named so.
 
 
 @pytest.mark.parametrize("how", ["pointer", "variable", "setting"])
@@ -80,7 +83,7 @@ def test_lm_studio_may_have_been_moved(catalog, user, monkeypatch, how):
         monkeypatch.setenv("LMSTUDIO_HOME", str(user / "disk é"))
     else:
         put(user / ".lmstudio/settings.json", {"downloadsFolder": str(user / "disk é/models")})
-    assert list(on_disk(catalog)) == [("llamacpp", "pub/repo/a.gguf")]
+    assert list(on_disk(catalog)) == [("llamacpp", "a.gguf")]
 
 
 @pytest.mark.parametrize("settings", [None, ".config/Jan", ".local/share/Jan", ".local/share/jan.ai.app"])

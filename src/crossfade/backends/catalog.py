@@ -135,10 +135,10 @@ class Catalog:
 
     def find(self, name: str, plugins: Sequence[Plugin]) -> tuple[Plugin, ModelEntry]:
         every = [(plugin, entry) for plugin, entries in self.models(plugins) for entry in entries]
-        listed = [(plugin, entry) for plugin, entry in every if name and name in (entry.id, entry.name)]
-        # A hub name, a path or a URL goes by what it is, whoever lists it.
-        is_label = listed and not re.search(r"[/\\]", name)
-        unlisted = [] if is_label else _takers(name, plugins)
+        # A hub name, a path or a URL goes by what it is, whoever lists it or has a label like it.
+        is_label = name and not re.search(r"[/\\]", name)
+        listed = [(p, entry) for p, entry in every if name == entry.id or (is_label and name == entry.name)]
+        unlisted = [] if listed and is_label else _takers(name, plugins)
         if not (listed or unlisted):
             if _local(name):
                 patterns = dict.fromkeys(p for one in plugins if one.manifest for p in one.manifest.files)

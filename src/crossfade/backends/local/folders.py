@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 
 from crossfade.backends import model_kinds
@@ -44,18 +45,21 @@ def files_in(paths: Sequence[Path], plugins: Sequence[Plugin]) -> list[Path]:
 
 
 def models_in(root: Path, plugins: Sequence[Plugin], app: str = "") -> Iterator[LocalEntry]:
-    """With the folders that only a plugin's own patterns can tell. `app` is the one whose folder it is."""
+    """`app` is the one whose folder it is, or empty for the owner's own."""
     for folder, inside in walk(root):
         found = files_in(inside, plugins)
         # The owner means what they put right into their own folder, and a load says what is amiss.
-        if folder != root and ((folder.parent == root and not app) or _may_be_model(folder, inside)):
+        if folder != root and ((folder.parent == root and not app) or _is_model(folder, inside, plugins)):
             found.append(folder)
         for path in found:
-            name, description = path.relative_to(root).as_posix(), app and f"In {app}'s folder."
-            yield LocalEntry(id=str(path), name=name, description=description, path=path)
+            place = path.relative_to(root).as_posix()
+            # An app's folders repeat the name of the file in them.
+            name = path.name if app and path != folder else place
+            yield LocalEntry(id=str(path), name=name, description=app and f"{app}'s {place}", path=path)
 
 
-def _may_be_model(folder: Path, inside: Sequence[Path]) -> bool:
-    if not any(checkpoint.is_weights(path.name) for path in inside):
-        return True
-    return model_kinds.is_language_model(folder) and bool(disk.weight_files(folder))
+def _is_model(folder: Path, inside: Sequence[Path], plugins: Sequence[Plugin]) -> bool:
+    if any(checkpoint.is_weights(path.name) for path in inside):
+        return model_kinds.is_language_model(folder) and bool(disk.weight_files(folder))
+    patterns = {p.lower().partition("/")[2] for one in plugins if one.manifest for p in one.manifest.files}
+    return any(fnmatch(path.name.lower(), pattern) for path in inside for pattern in patterns)

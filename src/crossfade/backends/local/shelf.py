@@ -9,8 +9,8 @@ from crossfade.backends.local.folders import LocalEntry, models_in
 from crossfade.backends.model_kinds import is_adapter
 from crossfade.backends.plugin import Plugin, children
 
-# Every open tab asks for the list again and again, and other apps may hold hundreds of models.
-_FRESH_SECONDS = 3
+# Every open tab keeps asking for the list, so a look at other apps lasts this many times what it took.
+_KEPT_FOR = 100
 
 Listed = tuple[str, LocalEntry]
 
@@ -23,9 +23,9 @@ class LocalModels:
     def read(self, plugins: Sequence[Plugin]) -> list[Listed]:
         """Each with a plugin's ID."""
         until, known, of_apps = self._of_apps
-        if time.monotonic() > until or known != plugins:
+        if (began := time.monotonic()) >= until or known != plugins:
             of_apps = list(self._listed(apps.models(plugins), plugins))
-            self._of_apps = time.monotonic() + _FRESH_SECONDS, plugins, of_apps
+            self._of_apps = began + _KEPT_FOR * (time.monotonic() - began), plugins, of_apps
         linked = (entry for store in children(self._folder) for entry in apps.in_ollama(store))
         return [*self._listed([*models_in(self._folder, plugins), *linked], plugins), *of_apps]
 
