@@ -1,9 +1,12 @@
 import zlib
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from toy_worker import Desk, Full, alone, request
 
 from crossfade.sdk import Job, LogitsModel, Request, Sampler, Sampling, UserError
 from crossfade.worker.batching import BatchEngine
@@ -112,8 +115,8 @@ def test_a_failed_pass_leaves_no_cache_to_trust():
     run(engine, job([1] * 9))
     engine.submit(failing := job([1] * 9))
     model.cache = [[] for _ in model.cache]
-    with pytest.raises(AssertionError):
-        list(engine.step())
+    [(failed, error)] = engine.step()
+    assert (failed, type(error)) == (failing, AssertionError)
     engine.cancel(failing)
     assert run(engine, job([1] * 9)) == [uncached([[1] * 9], 5)]
 
@@ -129,14 +132,151 @@ def test_a_failed_copy_loses_no_slot_and_leaves_none_to_trust(monkeypatch):
     run(engine, job(*old, length=1))
     monkeypatch.setattr(model, "copy_prefix", half_a_copy)
     engine.submit(failing := job([1] * 41, [*[1] * 30, 4]))
-    with pytest.raises(RuntimeError, match="half a copy"):
-        list(engine.step())
+    [(failed, error)] = engine.step()
+    assert (failed, str(error)) == (failing, "half a copy")
     engine.cancel(failing)
     engine.submit(widest := job(*old))
     replies = {widest: []}
     for _ in range(5):
         step(engine, replies)
     assert replies[widest] == uncached(old, 5)
+
+
+class Allergic(Full):
+    """A row with a "!" fails the pass, and spoils the slots of the other rows."""
+
+    def forward(self, rows):
+        if any(ord("!") in row.tokens for row in rows):
+            for row in rows:
+                self.cache[row.slot] = [ord("?")] * len(self.cache[row.slot])
+            raise IndexError("index out of range")
+        return super().forward(rows)
+
+
+def test_a_faulty_row_ends_only_its_own_reply():
+    desk, good = Desk(Allergic()), request(2)
+    [before] = desk.start(good)
+    for _ in range(4):
+        desk.runner.step()
+    [bad], [after] = desk.start(request(2, "Hey!")), desk.start(good)
+    desk.finish()
+    assert desk.heard(bad, "error", "message") == ["IndexError: index out of range"]
+    assert desk.tokens(before) == desk.tokens(after) == alone(good)
+
+
+def test_a_faulty_row_spares_the_columns_that_do_without_it():
+    desk = Desk(Allergic())
+    columns = [request(scale, personas=("Pirate", "Clerk!")) for scale in (1, 2)]
+    assert desk.run(*columns) == [alone(columns[0]), []]
+    assert desk.heard(1, "error", "message") == ["IndexError: index out of range"]
+
+
+def test_a_fault_in_one_sampler_ends_only_its_own_reply():
+    engine, good, bad = BatchEngine(Toy()), job([1]), job([2])
+    bad.sampler.sample = lambda logits: logits[0][99]
+    engine.submit(bad)
+    engine.submit(good)
+    outputs = dict(engine.step())
+    assert isinstance(outputs[bad], IndexError)
+    assert [outputs[good].id] == uncached([[1]], 1)
+
+
+class Budgeted(Full):
+    """Holds the loop to `cache_tokens`, even where a pass lets its slots grow before it cuts any."""
+
+    def __init__(self, cache_tokens, **options):
+        super().__init__(**options)
+        self.cache_tokens, self.cleared, self.most = cache_tokens, [], 0
+
+    def forward(self, rows):
+        self._grow({row.slot: row.start + len(row.tokens) for row in rows})
+        return super().forward(rows)
+
+    def copy_prefix(self, source, target, length):
+        self._grow({target: length})
+        return super().copy_prefix(source, target, length)
+
+    def clear(self, slot):
+        self.cleared.append(bytes(self.cache[slot]))
+        self.cache[slot] = []
+
+    def _grow(self, sizes):
+        held = sum(max(len(tokens), sizes.get(slot, 0)) for slot, tokens in enumerate(self.cache))
+        self.most = max(self.most, held)
+
+
+def test_idle_slots_are_cleared_only_for_room_and_the_least_recently_used_first():
+    model = Budgeted(100)
+    engine = BatchEngine(model)
+    for letter in b"abca":
+        run(engine, job([letter] * 30, length=1))
+    assert not model.cleared
+    run(engine, job([*b"d" * 30], length=1))
+    assert model.cleared == [b"b" * 30]
+
+
+def test_a_prompt_waits_while_running_replies_leave_it_no_room():
+    model = Budgeted(100)
+    run(BatchEngine(model), job([1] * 60, length=2), job([2] * 60, length=2))
+    assert model.passes == [[60], [1], [60], [1]]
+
+
+def test_a_job_that_could_outgrow_the_cache_alone_is_refused():
+    with pytest.raises(UserError, match=r"110 tokens together.*holds 100"):
+        BatchEngine(Budgeted(100)).submit(job([1] * 50, [2] * 50))
+
+
+def test_replies_with_no_limit_run_side_by_side_and_all_finish_in_a_cache_that_holds_one():
+    model = Budgeted(120, context_length=120)
+    desk, questions = Desk(model), ["One", "Two", "Six"]
+    ids = [desk.start(request(2, question, length=None))[0] for question in questions]
+    desk.finish()
+    room = 120 // 2 - len("Pirate|One|")
+    assert [desk.tokens(id) for id in ids] == [alone(request(2, each, length=room)) for each in questions]
+    assert [desk.heard(id, "done", "reason") for id in ids] == [["length"]] * 3
+    assert [1] * 6 in model.passes
+    assert model.most <= 120
+
+
+def test_a_mix_loses_old_turns_to_fit_the_cache_and_a_message_that_cannot_is_refused():
+    desk, chat = Desk(Budgeted(200, context_length=200)), ("x" * 100, "Yes", "Hello")
+    [plain], [mixed], [long] = (
+        desk.start(each) for each in (request(1, *chat), request(2, *chat), request(2, chat[0]))
+    )
+    desk.finish()
+    assert [desk.heard(id, "started", "dropped") for id in (plain, mixed)] == [[0], [2]]
+    assert "holds 100 for each of 2 branches" in desk.heard(long, "error", "message")[0]
+
+
+ASKED = st.tuples(
+    st.sampled_from(["generate", "sweep", "read", "scored"]),
+    st.sampled_from([0, 1, 2]),
+    st.sampled_from(["a", "a" * 22, "a" * 20 + "bb", "b" * 9]),
+    st.integers(1, 20),
+    st.integers(0, 9),
+)
+
+
+@given(st.lists(ASKED, max_size=8), st.integers(110, 200), st.integers(2, 8), st.sampled_from([3, 64]))
+def test_any_traffic_stays_within_the_cache_and_gets_the_same_replies(traffic, limit, slots, prefill_tokens):
+    def events(model):
+        desk = Desk(model)
+        for kind, scale, text, length, pause in traffic:
+            asked = partial(request, personas=(text + "P", text + "C"), length=length)
+            if kind == "read":
+                desk.start(asked(scale), op="read", tokens=alone(asked(scale)), top=1)
+            elif kind == "sweep":
+                desk.start(*map(asked, (0, 0.5, 1, 2)))
+            else:
+                desk.start(replace(asked(scale), prompt_logprobs=1 if kind == "scored" else None))
+            for _ in range(pause):
+                desk.runner.step()
+        desk.finish()
+        return desk.events
+
+    model = Budgeted(limit, slots=slots, prefill_tokens=prefill_tokens)
+    assert events(model) == events(Full())
+    assert model.most <= limit
 
 
 PROMPTS = st.lists(st.lists(st.integers(0, 1), min_size=1, max_size=9), min_size=1, max_size=3)

@@ -87,6 +87,18 @@ def test_a_continued_reply_opens_its_reasoning_once():
     assert prompt.endswith("<assistant><think>\nSo")
 
 
+def test_an_override_may_use_tokens_that_only_the_model_knows(tmp_path):
+    (tmp_path / "t.jinja").write_text("{{ messages[0].content + sep_token }}")
+    template = ChatTemplate(read_override(str(tmp_path / "t.jinja")), named_tokens={"sep_token": "<sep>"})
+    assert template.render(chat("u")) == "u0<sep>"
+
+
+def test_a_continued_reply_gets_no_empty_reasoning_before_its_own():
+    source = FREE.replace("{{ m.content }}", "{{ '<think></think>' * (m.role == 'assistant') + m.content }}")
+    prompt = ChatTemplate(source).render([*chat("u"), Message("assistant", "<think>So")])
+    assert prompt == "<user>u0</><assistant><think>So"
+
+
 def test_text_stays_text():
     text = "None {0} {{ 7*7 }} {% if %} %s \\1"
     assert ChatTemplate(FREE).render([Message("user", text)]) == f"<user>{text}</><assistant>"

@@ -148,7 +148,9 @@ class Desk:
         self.model = model
         engine = BatchEngine(model) if isinstance(model, LogitsModel) else model
         capacity = model.slots if isinstance(model, LogitsModel) else 128
-        self.runner = Runner(engine, Prompter(model.tokenizer, model.context_length), capacity, self._hear)
+        cache_tokens = model.cache_tokens if isinstance(model, LogitsModel) else None
+        prompter = Prompter(model.tokenizer, engine.context_length, cache_tokens=cache_tokens)
+        self.runner = Runner(engine, prompter, capacity, self._hear)
         self.events, self._ids = defaultdict(list), itertools.count()
 
     def start(self, *requests, op="generate", at_once=16, **details):

@@ -31,11 +31,16 @@ class FolderTokenizer(Tokenizer):
         settings = read_json(folder / "tokenizer_config.json")
         self._add_tokens(settings.get("added_tokens_decoder") or {})
         named = read_json(folder / "special_tokens_map.json") | settings
-        self.bos_token = _text(named.get("bos_token"))
-        self.eos_token = _text(named.get("eos_token"))
-        bos = self._inner.token_to_id(self.bos_token)
-        if bos is not None and settings.get("add_bos_token", bos in self._inner.encode("").ids[:1]):
-            self.start_token_ids = (bos,)
+        if isinstance(extra := named.get("extra_special_tokens"), dict):
+            named |= extra
+        self.named_tokens = {
+            name: _text(token)
+            for name, token in named.items()
+            if name.endswith("_token") and isinstance(token, str | dict)
+        }
+        self.bos_token = self.named_tokens.get("bos_token", "")
+        self.eos_token = self.named_tokens.get("eos_token", "")
+        self.start_token_ids = self._start(settings.get("add_bos_token"))
         self.chat_template = _template(folder, settings)
         self.special_tokens = {
             token.content: id
@@ -56,6 +61,15 @@ class FolderTokenizer(Tokenizer):
         text: str = self._inner.decode(list(tokens), skip_special_tokens=True)
         return text
 
+    def _start(self, adds_bos: bool | None) -> list[int]:
+        """What tokenizer.json puts before a text. The settings have the last word on the BOS token."""
+        framed = self._inner.encode("a")
+        start = framed.ids[: framed.sequence_ids.index(0)] if 0 in framed.sequence_ids else []
+        bos = self._inner.token_to_id(self.bos_token)
+        if adds_bos and bos is not None and bos not in start:
+            return [bos, *start]
+        return [token for token in start if token != bos or adds_bos is not False]
+
     def _add_tokens(self, added: dict[str, dict[str, Any]]) -> None:
         """Fine-tunes often list their new tokens in tokenizer_config.json alone."""
         known = self._inner.get_added_tokens_decoder()
@@ -64,8 +78,8 @@ class FolderTokenizer(Tokenizer):
                 self._inner.add_tokens([tokenizers.AddedToken(**added[id])])
 
 
-def _text(token: str | dict[str, str] | None) -> str:
-    return token["content"] if isinstance(token, dict) else token or ""
+def _text(token: str | dict[str, str]) -> str:
+    return token["content"] if isinstance(token, dict) else token
 
 
 def _template(folder: Path, settings: dict[str, Any]) -> str | None:

@@ -21,9 +21,10 @@ class HfTokenizer(Tokenizer):
         self.chat_template = template.get("default") if isinstance(template, dict) else template
         self.bos_token = inner.bos_token or ""
         self.eos_token = inner.eos_token or ""
-        self.vocabulary_size = min(len(inner), embeddings)
-        if inner.bos_token_id is not None and inner.encode("a")[:1] == [inner.bos_token_id]:
-            self.start_token_ids = [inner.bos_token_id]
+        self.named_tokens = dict(inner.special_tokens_map)
+        self.vocabulary_size = min(max(inner.get_vocab().values()) + 1, embeddings)
+        framed = inner.encode("a")
+        self.start_token_ids = framed[: framed.index(self.encode("a")[0])]
         self.eos_token_ids = sorted({inner.eos_token_id, *end_ids} - {None})
         self.special_tokens = {
             token.content: id

@@ -30,6 +30,15 @@ class GgufTokenizer(Tokenizer):
         self.eos_token_ids = {id for id in ids if llama_cpp.llama_vocab_is_eog(vocabulary, id)}
         bos, eos = llama_cpp.llama_vocab_bos(vocabulary), llama_cpp.llama_vocab_eos(vocabulary)
         self.bos_token, self.eos_token = (texts[id] if id in ids else "" for id in (bos, eos))
+        named = {
+            "sep_token": llama_cpp.llama_vocab_sep(vocabulary),
+            "pad_token": llama_cpp.llama_vocab_pad(vocabulary),
+            "mask_token": llama_cpp.llama_vocab_mask(vocabulary),
+        }
+        for id in self._silent:
+            if llama_cpp.llama_vocab_get_attr(vocabulary, id) & llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN:
+                named["unk_token"] = id
+        self.named_tokens = {name: texts[id] for name, id in named.items() if id in ids}
         self.start_token_ids = [bos] if bos in ids and llama_cpp.llama_vocab_get_add_bos(vocabulary) else []
         self.vocabulary_size = len(ids)
         self.chat_template = self._template(weights)

@@ -20,12 +20,14 @@ class VllmTokenizer(Tokenizer):
             raise UserError("This model has no tokenizer files. Name a tokenizer in the load options.")
         if max(self.encode("Hello, world")) >= vocabulary_size:
             raise UserError("The tokenizer has tokens that the model lacks, so it is for another model.")
-        self.vocabulary_size = min(len(inner), vocabulary_size)
-        self.start_token_ids = [token for token in inner.encode("a")[:1] if token == inner.bos_token_id]
+        self.vocabulary_size = min(max(inner.get_vocab().values()) + 1, vocabulary_size)
+        framed = inner.encode("a")
+        self.start_token_ids = framed[: framed.index(self.encode("a")[0])]
         template = inner.chat_template
         self.chat_template = template.get("default") if isinstance(template, dict) else template
         self.bos_token = inner.bos_token or ""
         self.eos_token = inner.eos_token or ""
+        self.named_tokens = dict(inner.special_tokens_map)
         self.eos_token_ids = {end for end in (inner.eos_token_id, *_ends(folder)) if end is not None}
         self.special_tokens = {
             token.content: id

@@ -1,6 +1,7 @@
 """The shared decode loop: runs a LogitsModel as an engine, with every branch of every job in one batch."""
 
-from collections import deque
+import math
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -20,22 +21,32 @@ _SMALL_PIECE = 8
 @dataclass(eq=False)
 class _Branch:
     slot: Slot
-    #: Tokens that the model has yet to see.
-    unread: list[int]
+    #: The prompt and the reply so far.
+    tokens: list[int]
     #: Kept from when `unread` ran out until the sibling branches have caught up.
     logits: Any = None
 
+    @property
+    def unread(self) -> list[int]:
+        return self.tokens[len(self.slot.tokens) :]
+
 
 class BatchEngine(Engine):
-    def __init__(self, model: LogitsModel) -> None:
+    def __init__(self, model: LogitsModel, *, retries: bool = True) -> None:
+        """Without `retries`, `step` raises what a pass raises, so that a check sees every fault."""
         self.tokenizer = model.tokenizer
-        self.context_length = model.context_length
-        self._model = model
+        self.context_length = min(model.context_length, model.cache_tokens or model.context_length)
+        self._model, self._retries = model, retries
+        self._cache_tokens = model.cache_tokens or math.inf
         self._slots = Slots(model)
-        self._waiting: deque[Job] = deque()
+        #: In order of arrival, with each branch's tokens.
+        self._waiting: dict[Job, list[list[int]]] = {}
         self._running: dict[Job, list[_Branch]] = {}
-        #: Running jobs whose prompts are still being scored.
+        #: Jobs that are owed their prompt's scores, and those of them that are running.
+        self._unscored: set[Job] = set()
         self._scoring: dict[Job, Iterator[ScoredPrompt | None]] = {}
+        #: Jobs that were in a batch that failed. Each has passes of its own, so the faulty one fails alone.
+        self._isolated: set[Job] = set()
         self.scores_prompts = type(model).forward_all is not LogitsModel.forward_all
 
     @property
@@ -48,65 +59,116 @@ class BatchEngine(Engine):
                 f"This mix has {len(job.prompts)} branches, but the model runs only "
                 f"{self._model.slots} at once. Mix fewer personas, or load it with more slots."
             )
-        self._waiting.append(job)
+        if (most := sum(len(prompt) + job.max_tokens for prompt in job.prompts)) > self._cache_tokens:
+            raise UserError(
+                f"This reply's branches take up to {most:,} tokens together, and the model's cache holds "
+                f"{self._cache_tokens:,}. Shorten the chat, or mix fewer personas.",
+                code="context_length_exceeded",
+            )
+        self._waiting[job] = [list(prompt) for prompt in job.prompts]
+        if job.request.prompt_logprobs is not None:
+            self._unscored.add(job)
 
     def cancel(self, job: Job) -> None:
-        if job in self._waiting:
-            self._waiting.remove(job)
-        self._scoring.pop(job, None)
-        for branch in self._running.pop(job, ()):
-            self._slots.release(branch.slot)
+        self._waiting.pop(job, None)
+        self._unscored.discard(job)
+        self._isolated.discard(job)
+        self._release(job)
 
     def step(self) -> Iterator[tuple[Job, Token | ScoredPrompt | Exception]]:  # type: ignore[override]
-        self._admit()
+        self._preempt()
+        yield from self._admit()
+        self._slots.reserve(self._sizes())
         # A reply has a token as soon as it is sampled, so its first waits until its prompt's scores are out.
         jobs = [job for job in self._running if job not in self._scoring]
         yield from self._score()
         for job in [job for job in jobs if self._can_leap(job)][:1]:
             jobs.remove(job)
             yield from self._leap(job)
-        self._forward(self._plan([branch for job in jobs for branch in self._readers(job)]))
+        together = [job for job in jobs if job not in self._isolated]
+        for batch in (together, *([job] for job in jobs if job not in together)):
+            yield from self._advance(batch)
+
+    def _advance(self, jobs: list[Job]) -> Iterator[tuple[Job, Token | Exception]]:
+        """One pass, and a token for each job that has then read everything."""
+        plan = []
+        try:
+            plan = self._plan([branch for job in jobs for branch in self._readers(job)])
+            self._forward(plan)
+        except Exception as error:
+            # Nothing is known about what the failed call left in these slots, so they are read again.
+            for branch, _ in plan:
+                branch.slot.tokens.clear()
+                branch.slot.size = max(branch.slot.size, len(branch.tokens))
+            if not self._retries:
+                raise
+            if len(jobs) == 1:
+                yield jobs[0], error
+            else:
+                traceback.print_exception(error)
+                self._isolated.update(jobs)
+            return
         for job in jobs:
             if not any(branch.unread for branch in self._running[job]):
                 yield job, self._sample(job, [branch.logits for branch in self._running[job]])
 
-    def _sample(self, job: Job, logits: Any) -> Token | UserError:
+    def _sample(self, job: Job, logits: Any) -> Token | Exception:
         try:
             token = job.sampler.sample(logits)
-        except UserError as error:
+        except Exception as error:
             return error
         for branch in self._running[job]:
-            branch.unread, branch.logits = [token.id], None
+            branch.tokens.append(token.id)
+            branch.logits = None
         return token
 
-    def _admit(self) -> None:
-        """In order of arrival, and only when there is a slot for every branch."""
-        free = self._slots.free
-        for job in list(self._waiting):
-            if (free := free - len(job.prompts)) < 0:
-                return
-            if job.request.prompt_logprobs is not None:
-                # A cache holds no scores, so these start empty.
-                slots = self._slots.acquire([prompt[:1] for prompt in job.prompts])
-                self._scoring[job] = score_prompt(self._model, job, slots)
-            elif self._is_being_read(job):
-                continue
-            else:
-                slots = self._slots.acquire(job.prompts, visiting=bool(_foreseen(job, 1)))
-            self._waiting.remove(job)
-            self._running[job] = [
-                _Branch(slot, list(prompt[len(slot.tokens) :]))
-                for slot, prompt in zip(slots, job.prompts, strict=True)
-            ]
+    def _sizes(self) -> dict[Slot, int]:
+        """How many tokens each running branch has to hold before it gets another."""
+        return {b.slot: _size(job, b.tokens) for job, branches in self._running.items() for b in branches}
 
-    def _is_being_read(self, job: Job) -> bool:
+    def _preempt(self) -> None:
+        """When replies outgrow the cache, the newest waits, and later reads again what it has lost."""
+        while len(self._running) > 1 and sum(self._sizes().values()) > self._cache_tokens:
+            job = next(reversed(self._running))
+            self._waiting = {job: [branch.tokens for branch in self._running[job]], **self._waiting}
+            self._release(job)
+
+    def _release(self, job: Job) -> None:
+        self._scoring.pop(job, None)
+        for branch in self._running.pop(job, ()):
+            self._slots.release(branch.slot)
+
+    def _admit(self) -> Iterator[tuple[Job, Exception]]:
+        """In order of arrival, and only when there is a slot for every branch and room for its tokens."""
+        free, room = self._slots.free, self._cache_tokens - sum(self._sizes().values())
+        for job, prompts in list(self._waiting.items()):
+            free -= len(prompts)
+            room -= sum(_size(job, prompt) for prompt in prompts)
+            if free < 0 or room < 0:
+                return
+            if job not in self._unscored and self._is_being_read(prompts):
+                continue
+            del self._waiting[job]
+            try:
+                if job in self._unscored:
+                    # A cache holds no scores, so these start empty.
+                    slots = self._slots.acquire([prompt[:1] for prompt in prompts])
+                    self._scoring[job] = score_prompt(self._model, job, slots)
+                else:
+                    slots = self._slots.acquire(prompts, visiting=bool(_foreseen(job, 1)))
+            except Exception as error:
+                yield job, error
+            else:
+                self._running[job] = [_Branch(*pair) for pair in zip(slots, prompts, strict=True)]
+
+    def _is_being_read(self, prompts: list[list[int]]) -> bool:
         """Whether another job is prefilling what this one could then copy, as with several choices."""
         return self.copies and any(
-            common_length(b.slot.tokens + b.unread, prompt) > len(b.slot.tokens) + _WORTH_WAITING
+            common_length(b.tokens, prompt) > len(b.slot.tokens) + _WORTH_WAITING
             for other, branches in self._running.items()
             for b in branches
             if len(b.unread) > _WORTH_WAITING and other not in self._scoring
-            for prompt in job.prompts
+            for prompt in prompts
         )
 
     def _can_leap(self, job: Job) -> bool:
@@ -142,8 +204,7 @@ class BatchEngine(Engine):
                 return
             if scored is not None:
                 del self._scoring[job]
-                for branch in self._running[job]:
-                    del branch.unread[:-1]
+                self._unscored.remove(job)
                 yield job, scored
 
     def _readers(self, job: Job) -> list[_Branch]:
@@ -153,14 +214,11 @@ class BatchEngine(Engine):
         for branch in others:
             held, shared = len(branch.slot.tokens), 0
             if self.copies and len(branch.unread) > _WORTH_WAITING:
-                shared = common_length(
-                    first.slot.tokens + first.unread, branch.slot.tokens + branch.unread[:-1]
-                )
+                shared = common_length(first.tokens, branch.tokens[:-1])
             if shared > held + _WORTH_WAITING:
                 if len(first.slot.tokens) < shared:
                     continue
-                if self._slots.copy(first.slot, branch.slot, shared):
-                    del branch.unread[: shared - held]
+                self._slots.copy(first.slot, branch.slot, shared)
             readers.append(branch)
         return [branch for branch in self._running[job] if branch.unread and branch in readers]
 
@@ -180,17 +238,15 @@ class BatchEngine(Engine):
         if not plan:
             return
         rows = [Row(b.slot.index, len(b.slot.tokens), b.unread[:count]) for b, count in plan]
-        try:
-            logits = own_rows(self._model.forward(rows), len(rows), "forward")
-        except Exception:
-            # Nothing is known about what the failed call left in these slots.
-            for branch, _ in plan:
-                branch.slot.tokens.clear()
-            raise
-        for (branch, count), row, scores in zip(plan, rows, logits, strict=True):
-            branch.slot.tokens += row.tokens
-            del branch.unread[:count]
+        logits = own_rows(self._model.forward(rows), len(rows), "forward")
+        for (branch, _), row, scores in zip(plan, rows, logits, strict=True):
+            branch.slot.extend(row.tokens)
             branch.logits = None if branch.unread else scores
+
+
+def _size(job: Job, tokens: list[int]) -> int:
+    """With what a leap may add."""
+    return len(tokens) + len(_foreseen(job, MOST_AT_ONCE))
 
 
 def _foreseen(job: Job, most: int) -> list[int]:

@@ -87,6 +87,6 @@ class Mixer:
         key = request.history, request.layout, personas, request.sampling.max_tokens, request.raw
         if key not in self._fits:
             prompter = self.prompter
-            raw = request.raw and fit_raw(request, prompter.tokenizer, prompter.context_length)
+            raw = request.raw and fit_raw(request, prompter.tokenizer, prompter.context_for(len(personas)))
             self._fits[key] = raw or prompter.fit(request)
         return self._fits[key]

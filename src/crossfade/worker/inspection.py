@@ -35,6 +35,6 @@ def fitted_prompts(prompter: Prompter, request: Request) -> Line:
         "branches": [described(lane) for lane in lanes],
         "dropped": mix.fitted.dropped,
         "max_tokens": mix.fitted.max_tokens,
-        "context_length": prompter.context_length,
+        "context_length": prompter.context_for(len(mix.lanes)),
         "check": prompt_check(mix),
     }

@@ -7,11 +7,10 @@ from functools import cache
 
 from crossfade.sdk import Message, Request, Sampling, Tokenizer, UserError
 from crossfade.sdk.request import without_oldest
+from crossfade.worker.encoding import defuse, encode, lacks, starts_of
 from crossfade.worker.template import ChatTemplate, open_reasoning, read_override
 from crossfade.worker.trimming import lasting_cut
 
-# Noncharacters, which Unicode sets aside for a program's own use.
-_BREAK = "\ufdd0\ufdef"
 # Kept for a reply that has no token limit.
 _USUAL_REPLY = 1024
 # With less room than this, a reply is not worth starting.
@@ -40,19 +39,33 @@ def most_characters(context: int) -> int:
 
 
 class Prompter:
-    def __init__(self, tokenizer: Tokenizer, context_length: int, override: str | None = None) -> None:
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        context_length: int,
+        override: str | None = None,
+        cache_tokens: int | None = None,
+    ) -> None:
         self.tokenizer = tokenizer
-        self.context_length = context_length
+        self.context_length, self._cache_tokens = context_length, cache_tokens
         source = override or tokenizer.chat_template or read_override("plain")
         assert source
-        self._template = ChatTemplate(source, tokenizer.bos_token, tokenizer.eos_token)
-        specials = "|".join(re.escape(text) for text in tokenizer.special_tokens if len(text) > 1)
-        self._special_start = re.compile(f"(?={specials})." if specials else "(?!)", re.DOTALL)
+        self._template = ChatTemplate(
+            source, tokenizer.bos_token, tokenizer.eos_token, tokenizer.named_tokens
+        )
+        self._special_starts = starts_of(tokenizer.special_tokens)
         self.stop_ids, self.stop_strings = self._end_of_turn()
+
+    def context_for(self, branches: int) -> int:
+        """A reply's branches share the cache, so that the reply can always finish once it runs alone."""
+        if self._cache_tokens is None:
+            return self.context_length
+        return min(self.context_length, self._cache_tokens // branches)
 
     def fit(self, request: Request) -> Prompts:
         """Reserves room for the reply, then drops old turns until every branch fits."""
-        history, limit, context = request.history, request.sampling.max_tokens, self.context_length
+        history, limit = request.history, request.sampling.max_tokens
+        context = self.context_for(len(request.branches))
         reserved = min(limit, context * 3 // 4) if limit else min(_USUAL_REPLY, context // 4)
 
         def turns_before(cut: int) -> int:
@@ -64,7 +77,7 @@ class Prompter:
             chats = [kept.messages_for(branch) for branch in request.branches]
             if any(sum(len(m.content) + 1 for m in chat) > most_characters(context) for chat in chats):
                 return []
-            return [self._encode(self._render(chat)) for chat in chats]
+            return [encode(self.tokenizer, self._render(chat)) for chat in chats]
 
         def room(dropped: int) -> int:
             return context - max(map(len, encoded(dropped)), default=context)
@@ -74,9 +87,10 @@ class Prompter:
             dropped = lasting_cut(history, fits=lambda cut: room(cut) >= reserved)
         if room(dropped) < min(reserved, _SHORTEST_REPLY):
             taken = f"{context - room(dropped):,}" if encoded(dropped) else "far too many"
+            each = f" for each of {len(request.branches)} branches" if context < self.context_length else ""
             raise UserError(
                 f"This message is too long: with the persona it takes {taken} tokens, "
-                f"and the model's context holds {context:,}, the reply included. "
+                f"and the model's context holds {context:,}{each}, the reply included. "
                 "Shorten it, or choose a model with a longer context.",
                 code="context_length_exceeded",
                 param="messages",
@@ -110,20 +124,7 @@ class Prompter:
         return self._template.render([self._defused(message) for message in messages])
 
     def _defused(self, message: Message) -> Message:
-        return Message(message.role, self._special_start.sub(rf"\g<0>{_BREAK}", message.content))
-
-    def _encode(self, prompt: str) -> list[int]:
-        first, *rest = prompt.split(_BREAK)
-        tokens = list(self.tokenizer.encode(first))
-        for piece in rest:
-            tokens += self._encode_mid_text(piece)
-        return tokens
-
-    def _encode_mid_text(self, text: str) -> list[int]:
-        # SentencePiece puts a space before any text that it takes for a beginning.
-        lead = list(self.tokenizer.encode("\n"))
-        tokens = list(self.tokenizer.encode("\n" + text))
-        return tokens[len(lead) :] if tokens[: len(lead)] == lead else list(self.tokenizer.encode(text))
+        return Message(message.role, defuse(message.content, self._special_starts))
 
     def _end_of_turn(self) -> tuple[frozenset[int], tuple[str, ...]]:
         """How a reply ends under this template, which need not be the one that the model's EOS is for."""
@@ -131,7 +132,7 @@ class Prompter:
         last, between = self._template.after_reply()
         for ending in (last.strip(), between.strip()):
             for text, token in self.tokenizer.special_tokens.items():
-                if ending.startswith(text):
+                if ending.startswith(text) and not lacks(self.tokenizer, token):
                     return eos | {token}, ()
         marker = re.match(r"\s*(<\|[^|]+\|>|.*\S)", between)
         return eos, (marker[0],) if marker else ()

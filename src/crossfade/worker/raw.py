@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from crossfade.sdk import Raw, Request, Tokenizer, UserError
+from crossfade.worker.encoding import encode, lacks
 from crossfade.worker.prompts import Prompts, most_characters
 
 
@@ -48,8 +49,8 @@ def fit_raw(request: Request, tokenizer: Tokenizer, context: int) -> Prompts:
 
 
 def check_known(tokenizer: Tokenizer, name: str, tokens: Sequence[int]) -> None:
-    """An ID past the end of the embeddings would fail every reply in its batch."""
-    if tokens and tokenizer.vocabulary_size and max(tokens) >= tokenizer.vocabulary_size:
+    """An ID past the end of the embeddings would fail its whole batch."""
+    if tokens and lacks(tokenizer, max(tokens)):
         raise UserError(f"{name} has token {max(tokens)}, which this model lacks.", param=name)
 
 
@@ -63,11 +64,11 @@ def _longest_prompt(raw: Raw, context: int, limit: int | None) -> int:
 
 
 def _encode(tokenizer: Tokenizer, text: str, start: list[int]) -> list[int]:
-    tokens = list(tokenizer.encode(text))
+    tokens = encode(tokenizer, text)
     if tokens[: len(start)] != start:
         tokens = start + tokens
     # A model can't go on from nothing, so an empty prompt is the start of a document.
-    tokens = tokens or list(tokenizer.encode(tokenizer.bos_token or tokenizer.eos_token))
+    tokens = tokens or encode(tokenizer, tokenizer.bos_token or tokenizer.eos_token)
     if not tokens:
         raise UserError("prompt is empty, and this model has no token to start from.", param="prompt")
     return tokens

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from crossfade.sdk import Engine, Job, Token, UserError
+from crossfade.sdk import Engine, Job, Token
 from crossfade.worker.batching import BatchEngine
 from crossfade.worker.course import Course
 from crossfade.worker.shared_job import SharedSampler, distinct_lanes
@@ -87,11 +87,10 @@ class Scheduler:
         self._engine.cancel(job)
 
     def _fail(self, sweep: _Sweep, sampler: SharedSampler, error: Exception) -> None:
-        """The job may have been too wide, so replies that need fewer of its rows try again."""
-        failed, width = list(sampler.seats), len(sampler.lanes)
-        if isinstance(error, UserError):
-            sweep.widest = min(sweep.widest, width - 1)
-            failed = [course for course in failed if len(distinct_lanes([course])) == width]
+        """The job may have been too wide, or one row at fault, so replies that need fewer rows try again."""
+        width = len(sampler.lanes)
+        sweep.widest = min(sweep.widest, width - 1)
+        failed = [course for course in sampler.seats if len(distinct_lanes([course])) == width]
         _tell(failed, error)
         sweep.courses = [course for course in sweep.courses if course not in failed]
 

@@ -25,7 +25,7 @@ class ScoredPrompt:
 def score_all(model: LogitsModel, slot: Slot, tokens: Sequence[int]) -> Sequence[Any]:
     """Appends the tokens to the slot, and gives the logits after each."""
     rows = own_rows(model.forward_all(Row(slot.index, len(slot.tokens), tokens)), len(tokens), "forward_all")
-    slot.tokens += tokens
+    slot.extend(tokens)
     return rows
 
 
@@ -45,7 +45,7 @@ def score_prompt(model: LogitsModel, job: Job, slots: Sequence[Slot]) -> Iterato
         if scored:
             return score_all(model, slot, piece)
         model.forward([Row(slot.index, len(slot.tokens), piece)])
-        slot.tokens += piece
+        slot.extend(piece)
         return ()
 
     tokens = [Token(lead[0])]

@@ -79,7 +79,8 @@ def _load(command: Line, channel: Channel) -> Runner | TextRunner:
         raise TypeError(
             f"load() must return a TextGenerator, a LogitsModel or an Engine, not {type(model).__name__}"
         )
-    prompter = Prompter(engine.tokenizer, engine.context_length, template)
+    cache_tokens = model.cache_tokens if isinstance(model, LogitsModel) else None
+    prompter = Prompter(engine.tokenizer, engine.context_length, template, cache_tokens)
     capacity = model.slots if isinstance(model, LogitsModel) else _ENGINE_ROWS
     runner = Runner(engine, prompter, capacity, channel.send)
     supports = ["guidance", *SAMPLING_SETTINGS, *runner.features]

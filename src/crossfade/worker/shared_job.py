@@ -48,7 +48,7 @@ class SharedSampler(Sampler):
 
     def foreseen(self, most: int) -> list[int]:
         """The next tokens, where they do not depend on the scores."""
-        return next(iter(self.seats)).foreseen(most) if len(self.seats) == 1 else []
+        return next(iter(self.seats)).foreseen(min(most, self.room)) if len(self.seats) == 1 else []
 
     def goes_on(self) -> bool:
         """Follows changes of weights. False once the job has a row that no reply needs, or no room."""

@@ -1,6 +1,6 @@
 """Which cache slot holds which tokens, so that a prompt is prefilled only from where it is new."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -18,6 +18,13 @@ class Slot:
     tokens: list[int] = field(default_factory=list)
     #: How many releases there had been before its last.
     released: int = -1
+    #: The most tokens that the model may hold here. It keeps those after `tokens` until the next row.
+    size: int = 0
+
+    def extend(self, tokens: Sequence[int]) -> None:
+        """After the model has read them."""
+        self.tokens += tokens
+        self.size = len(self.tokens)
 
 
 class Slots:
@@ -55,11 +62,35 @@ class Slots:
         self._releases += 1
         self._free.append(slot)
 
+    def reserve(self, sizes: Mapping[Slot, int], *, keep: Slot | None = None) -> bool:
+        """Makes room for these slots to grow to these sizes. False, with nothing emptied, if there is none.
+
+        Idle slots are emptied first, and then those whose tokens from an earlier job are in the way.
+        """
+        if (limit := self._model.cache_tokens) is not None:
+            needs = {slot: max(slot.size, sizes.get(slot, 0)) for slot in self._all}
+            excess = sum(needs.values()) - limit
+            gains = {s: needs[s] - sizes.get(s, 0) for s in (*self._free, *sizes) if s is not keep}
+            if sum(gains.values()) < excess:
+                return False
+            for slot, gain in gains.items():
+                if excess > 0 and gain:
+                    slot.tokens, slot.size = [], 0
+                    self._model.clear(slot.index)
+                    excess -= gain
+        for slot, size in sizes.items():
+            slot.size = max(slot.size, size)
+        return True
+
     def copy(self, source: Slot, target: Slot, length: int) -> bool:
-        """False if the model turns out not to copy."""
+        """False if there is no room for a copy, or the model turns out not to copy."""
+        if not self.reserve({target: length}, keep=source):
+            return False
         held, target.tokens = target.tokens, []  # Nothing is known of it if the copy fails.
         self.copies = bool(self._model.copy_prefix(source.index, target.index, length))
         target.tokens = source.tokens[:length] if self.copies else held
+        if self.copies:
+            target.size = length
         return self.copies
 
     def _take(self, prompt: Sequence[int], visiting: bool) -> Slot:
@@ -100,5 +131,5 @@ def _best_match(slots: Sequence[Slot], prompt: Sequence[int]) -> tuple[Slot, int
     return max(matches, key=lambda match: (match[1], -len(match[0].tokens)))
 
 
-def common_length(a: Sequence[int], b: Sequence[int]) -> int:
+def common_length(a: Sequence[object], b: Sequence[object]) -> int:
     return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))

@@ -5,7 +5,7 @@ Templates are probed, not recognised by name, so a publisher's own variant is ha
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
@@ -15,6 +15,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from crossfade.sdk import Message, UserError
 from crossfade.sdk._files import read_text
+from crossfade.worker.slots import common_length
 
 _BUILT_IN = Path(__file__).parent / "templates"
 # Marks the assistant's text for training. It renders as its body.
@@ -40,13 +41,20 @@ def read_override(name: str | None) -> str | None:
             f"chat_template must be one of {', '.join(built_in)}, or a Jinja file. "
             f"{name!r} can't be read: {getattr(error, 'strerror', error)}."
         ) from None
-    ChatTemplate(source)
+    # The model's own tokens are not known yet.
+    ChatTemplate(source, named_tokens=dict.fromkeys(re.findall(r"\b\w+_token\b", source), ""))
     return source
 
 
 class ChatTemplate:
-    def __init__(self, source: str, bos_token: str = "", eos_token: str = "") -> None:
-        self._variables = {"bos_token": bos_token, "eos_token": eos_token}
+    def __init__(
+        self,
+        source: str,
+        bos_token: str = "",
+        eos_token: str = "",
+        named_tokens: Mapping[str, str] | None = None,
+    ) -> None:
+        self._variables = {**(named_tokens or {}), "bos_token": bos_token, "eos_token": eos_token}
         try:
             self._template = _environment().from_string(_GENERATION_TAG.sub(r"\1with\2", source))
         except jinja2.TemplateSyntaxError as error:
@@ -68,10 +76,7 @@ class ChatTemplate:
         """The prompt for the assistant's next words: a new turn, or the rest of a last assistant message."""
         # Templates close a last assistant turn, and some drop the system prompt with it. So it is appended.
         if messages and messages[-1].role == "assistant":
-            prompt, begun = self._render(self._adapt(messages[:-1])), messages[-1].content
-            if opening := open_reasoning(prompt):
-                begun = begun.removeprefix(opening)
-            return f"{prompt} {begun}" if begun and prompt.endswith(":") else prompt + begun
+            return self._continued(self._render(self._adapt(messages[:-1])), messages[-1].content)
         return self._render(self._adapt(messages))
 
     def after_reply(self) -> tuple[str, str]:
@@ -79,6 +84,18 @@ class ChatTemplate:
         last = self._render([_QUESTION, _ANSWER], add_generation_prompt=False)
         between = self._render([_QUESTION, _ANSWER, _FOLLOW_UP]).partition(_ANSWER.content)[2]
         return last.partition(_ANSWER.content)[2], between.partition(_FOLLOW_UP.content)[0]
+
+    def _continued(self, prompt: str, begun: str) -> str:
+        """A template may lead into a written reply otherwise than into a new one, if only by a space."""
+        new = self._render([_QUESTION]).rpartition(_QUESTION.content)[2]
+        chat = self._render([_QUESTION, _ANSWER], add_generation_prompt=False)
+        written, found, _ = chat.rpartition(_QUESTION.content)[2].partition(_ANSWER.content)
+        same = common_length(new, written)
+        # Templates strip or close a written reply's reasoning, which this one has to go on from.
+        reasons = "think>" in begun and "think>" in new + written
+        if begun and found and not reasons and prompt.endswith(new[same:]):
+            return prompt.removesuffix(new[same:]) + written[same:] + begun
+        return prompt + begun.removeprefix(open_reasoning(prompt))
 
     def _adapt(self, messages: Sequence[Message]) -> list[Message]:
         turns: list[Message] = []

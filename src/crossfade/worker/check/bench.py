@@ -109,7 +109,11 @@ class Bench:
     @contextmanager
     def one_check(self) -> Iterator[None]:
         """Keeps checks apart: none leaves a job behind, or reuses what another left in a slot."""
-        self._engine = BatchEngine(self._model) if isinstance(self._model, LogitsModel) else self._model
+        model = self._model
+        self._engine = BatchEngine(model, retries=False) if isinstance(model, LogitsModel) else model
+        if isinstance(model, LogitsModel) and model.cache_tokens:
+            for slot in range(model.slots):
+                model.clear(slot)
         try:
             yield
         finally:

@@ -50,6 +50,11 @@ def check_slots(model: LogitsModel, probes: Probes, compare: Comparison, alive: 
             compare.same(
                 read(0, first, len(first) - 1), fresh_first, "A copy still shares its source's cache."
             )
+        if model.cache_tokens:
+            tried.append("cleared")
+            model.clear(other)
+            compare.same(read(0, first, len(first) - 1), fresh_first, "clear() changes another slot's cache.")
+            compare.same(read(other, second), fresh_second, "A slot scores differently after clear().")
     return f"slots {', '.join(tried)}; {compare}"
 
 

@@ -32,6 +32,8 @@ class TokenChecks:
             return f"an Engine with a context of {context}"
         if min(model.slots, model.prefill_tokens) < 1:
             raise Fault("slots and prefill_tokens must be at least 1.")
+        if model.cache_tokens and type(model).clear is LogitsModel.clear:
+            raise Fault("A model with cache_tokens needs clear(), or no slot ever gives its memory back.")
         return f"a LogitsModel with {model.slots} slots of {context}"
 
     def streaming(self) -> str:
