@@ -37,7 +37,12 @@ def recorded():
 
 
 def current():
-    classes = (line for name in sdk.__all__ for line in of_class(f"sdk {name}", getattr(sdk, name)))
+    public = {f"sdk {name}": getattr(sdk, name) for name in sdk.__all__}
+    classes = (
+        line
+        for name, value in public.items()
+        for line in (of_class if inspect.isclass(value) else _of_function)(name, value)
+    )
     files = (*of_schema("manifest", Manifest), *of_schema("persona", Persona))
     return {*classes, *files, *of_parser(build_parser()), *_routes(), *_request_fields()}
 
@@ -60,8 +65,12 @@ def of_class(name, cls):
             yield f"{name}.{member}"
             yield f"{name}.{member}: {_type(inspect.signature(value.fget).return_annotation)}"
         elif (inspect.isfunction(value) or inspect.ismethod(value)) and not member.startswith("_"):
-            yield f"{name}.{member}() gives {_type(inspect.signature(value).return_annotation)}"
-            yield from _of_call(f"{name}.{member}", value)
+            yield from _of_function(f"{name}.{member}", value)
+
+
+def _of_function(name, function):
+    yield f"{name}() gives {_type(inspect.signature(function).return_annotation)}"
+    yield from _of_call(name, function)
 
 
 def _of_call(name, function):

@@ -67,6 +67,6 @@ def test_the_reference_names_everything_that_is_public():
         fields = (
             [field.name for field in dataclasses.fields(public)] if dataclasses.is_dataclass(public) else []
         )
-        names |= {name, *fields, *vars(public), *inspect.get_annotations(public)}
+        names |= {name, *fields, *vars(public), *inspect.get_annotations(public)} - {"return"}
     documented = set(re.findall(r"(?:`|^#+ )(\w+)", REFERENCE, re.MULTILINE))
     assert {name for name in names if not name.startswith("_")} - documented == set()
