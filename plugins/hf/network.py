@@ -1,6 +1,6 @@
 """Reads a model with transformers, and says why when it can't."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,9 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMultimoda
 from crossfade.sdk import UserError
 
 from .sources import Sources
+
+# Some errors list every weight.
+_LONGEST_CAUSE = 500
 
 
 def read_config(name: str, folder: Path, trusted: bool) -> Any:
@@ -33,19 +36,17 @@ def read_network(name: str, sources: Sources, trusted: bool, device: torch.devic
             device_map="auto" if device == torch.device("cuda") else device,
             trust_remote_code=trusted,
             output_loading_info=True,
-            # Where it finds an adapter, transformers no longer reports on the base weights.
+            # Or it would load an adapter that lies here, and then not report on the base weights.
             adapter_kwargs={"subfolder": "no adapter"},
         )
-    _require_all(name, report["missing_keys"])
+    # transformers would fill these with random numbers, and only warn.
+    if missing := sorted(report["missing_keys"]):
+        raise UserError(f"The files of {name} lack {len(missing)} of its weights, such as {missing[0]}.")
     if sources.adapter:
         with _explained(name, "an adapter for its base model"):
-            from .adapter import merge  # peft takes seconds to import.
+            from .adapter import merge  # peft is slow to import.
 
-            report = network.load_adapter(str(sources.adapter))
-            if unused := sorted(report.unexpected_keys):
-                raise ValueError(f"{len(unused)} of its weights have no place there, such as {unused[0]}.")
-            _require_all(name, report.missing_keys)
-            merge(network)
+            return merge(network, sources.adapter)
     return network
 
 
@@ -62,12 +63,6 @@ def _auto_class(config: Any) -> Any:
     return AutoModelForMultimodalLM
 
 
-def _require_all(name: str, missing: Collection[str]) -> None:
-    """transformers would fill these with random numbers, and only warn."""
-    if missing:
-        raise UserError(f"The files of {name} lack {len(missing)} of its weights, such as {min(missing)}.")
-
-
 @contextmanager
 def _explained(name: str, kind: str = "a causal language model") -> Iterator[None]:
     try:
@@ -82,5 +77,5 @@ def _explained(name: str, kind: str = "a causal language model") -> Iterator[Non
                 f"{name} comes with code of its own, which has not been run. "
                 "If you trust its publisher, turn on the load option trust_remote_code."
             ) from None
-        cause = str(error).strip().partition("\n")[0]
+        cause = str(error).strip().partition("\n")[0][:_LONGEST_CAUSE]
         raise UserError(f"transformers can't read {name} as {kind}: {cause}") from None

@@ -19,7 +19,7 @@ from crossfade.sdk import LogitsModel, Row
 from . import recurrent
 from .attention import attend, mask
 from .batch import Batch, Slot, current
-from .probe import TOKENS, agrees, plain_logits
+from .probe import TOKENS, agrees, heeds_states, plain_logits
 from .rope import LongRope
 
 _ATTENTION = "crossfade_packed"
@@ -57,7 +57,9 @@ class PackedModel(LogitsModel):
             model.forward([Row(0, 0, a[:5]), Row(1, 0, b[:-3])])
             model.forward([Row(0, 5, a[5:-1]), Row(1, len(b) - 3, b[-3:-1])])
             logits = model.forward([Row(0, len(a) - 1, a[-1:]), Row(1, len(b) - 1, b[-1:])])
-            if agrees(logits, expected, network.dtype):
+            if agrees(logits, expected, network.dtype) and heeds_states(
+                model, lambda: model._slots[0].states.values()
+            ):
                 return model
             print("The packed path disagrees with the model's own forward pass.")
         except Exception as error:

@@ -13,7 +13,7 @@ from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from crossfade.sdk import LogitsModel, Row
 
-from .probe import TOKENS, agrees, plain_logits
+from .probe import TOKENS, agrees, heeds_states, plain_logits
 from .rope import LongRope
 
 
@@ -45,6 +45,9 @@ class SerialModel(LogitsModel):
         self._rewinds = _succeeds(self._has_attention_only)
         self._rewinds = self._rewinds and works(Row(0, 0, TOKENS[:5] * 2), Row(0, 5, TOKENS[5:]))
         self._extends = works(Row(0, 0, TOKENS[:5]), Row(0, 5, TOKENS[5:]))
+        self._extends = self._extends and _succeeds(
+            lambda: heeds_states(self, lambda: getattr(self._slots[0].cache, "layers", ()))
+        )
         self._steps = works(Row(0, 0, TOKENS[:-1]), Row(0, len(TOKENS) - 1, TOKENS[-1:]))
         self._slots.clear()
         if not self._extends:
