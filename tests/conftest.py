@@ -1,6 +1,7 @@
 import os
 
 import hypothesis
+import platformdirs
 import pytest
 from hypothesis.internal.conjecture import providers
 from support import ENGINES, PLUGINS, Server
@@ -12,6 +13,7 @@ from crossfade.sdk import UserError
 # Tests run side by side, and an engine's threads that spin while they wait would starve the others.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Hundreds of processes would each compile the app.
+os.environ["HF_ASSETS_CACHE"] = str(platformdirs.user_cache_path("crossfade-tests") / "converted")
 os.environ["CROSSFADE_OTHER_APPS"] = "0"  # The models of whoever runs the tests stay out of them.
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

@@ -303,3 +303,9 @@ def test_any_order_of_joins_and_cancels_equals_no_cache(actions, copies, prefill
         step(engine, replies)
     for each, reply in replies.items():
         assert reply == uncached(each.prompts, len(reply))
+
+
+def test_what_is_left_of_the_budget_never_reads_a_first_token_alone():
+    model, prompts = Toy(prefill_tokens=8), ([1] * 7, [2] * 8)
+    assert run(BatchEngine(model), job(*prompts, length=1)) == [uncached(prompts, 1)]
+    assert model.passes == [[7], [8]]

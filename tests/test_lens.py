@@ -13,7 +13,7 @@ from support import PLUGINS, order, until
 from crossfade.chat.lens import tokens
 from crossfade.chat.lens.prompts import changes_since, prompts
 from crossfade.chat.lens.replay import replay
-from crossfade.chat.lens.source import NOT_LOADED, PROMPT_CHANGED, Source
+from crossfade.chat.lens.source import NOT_LOADED, OTHER_ROUNDING, PROMPT_CHANGED, Source
 from crossfade.chat.lens.tokens import Pull, pull
 from crossfade.chat.messages import Draft
 from crossfade.chat.orders import Order, Voice
@@ -308,6 +308,19 @@ async def test_other_load_options_are_named_and_a_path_is_not_stored(service, tm
     assert (await prompts(service.models, desk.source)).notes == [note]
     other = replace(desk.source, reply=replace(desk.reply, token_ids=[33] * 4))
     assert (await desk.departure(other)).causes == [note]
+
+
+@pytest.mark.model
+@pytest.mark.parametrize(("dtype", "notes"), [("auto", [OTHER_ROUNDING]), ("float32", [])])
+async def test_a_reply_that_an_earlier_hf_rounded_says_so(service, smol, dtype, notes):
+    desk = await Desk(service).use(f"hf:{smol}", dtype=dtype)
+    await desk.say("Hi", order(2, max_tokens=4))
+    source = desk.source
+    assert source.other_options(desk.model) == []
+    del source.stats.load_options["plugin version"]  # As the release stored it.
+    assert source.other_options(desk.model) == notes
+    other = replace(source, reply=replace(source.reply, token_ids=[33] * 4))
+    assert (OTHER_ROUNDING in (await desk.departure(other)).causes) == bool(notes)
 
 
 async def test_the_model_that_wrote_it_is_used_and_is_loaded_only_when_asked(service):

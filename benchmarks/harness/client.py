@@ -35,10 +35,18 @@ class Ours:
     def __init__(self, client: httpx.Client) -> None:
         self._client = client
 
-    def reply(self, systems: Sequence[str], weights: Sequence[float], count: int) -> Timed:
+    def reply(
+        self,
+        systems: Sequence[str],
+        weights: Sequence[float],
+        count: int,
+        history: Sequence[dict[str, str]] = (),
+        mode: str = "exact",
+    ) -> Timed:
         body = {
-            "messages": [{"role": "user", "content": QUESTION}],
+            "messages": [*history, {"role": "user", "content": QUESTION}],
             "blend": [{"system": s, "weight": w} for s, w in zip(systems, weights, strict=True)],
+            "guidance_mode": mode,
             "guidance_guard": 0,
             "temperature": 0,
             "max_tokens": count,

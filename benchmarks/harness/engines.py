@@ -4,10 +4,13 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from crossfade.chat.service import Service
 from crossfade.chat.visitors import OWNER
+from crossfade.sdk import usable_cores
 from harness import left_out
 
 _LENDER = Path(__file__).parents[2] / "tests" / "engines" / "for_benchmarks.py"
@@ -26,3 +29,33 @@ async def load_engine(
     chosen = service.models.resolve(OWNER, f"{engine}:{lent['model']}", lent["options"] | options)
     await service.models.load(OWNER, chosen).ready()
     return True
+
+
+#: What llama.cpp calls its like of each of hf's dtypes.
+PEER_FORMATS = {"int8": "Q8_0", "int4": "Q4_K_M"}
+#: Takes prompts and a count of tokens, and gives the time of each token.
+Peer = Callable[[Sequence[Sequence[int]], int], list[float]]
+
+
+def peer_command(model: str, dtype: str, *, install: bool) -> list[str] | None:
+    """What starts llamacpp_peer.py, built for this processor, on every core."""
+    arguments = [PEER_FORMATS[dtype].lower(), model, *["--install"] * install]
+    output = subprocess.check_output([sys.executable, _LENDER, "peer", *arguments])
+    if not (lent := json.loads(output.splitlines()[-1])):
+        left_out("llamacpp is not installed. --install installs it, which takes some minutes.")
+        return None
+    script = Path(__file__).with_name("llamacpp_peer.py")
+    return [lent["python"], "-P", str(script), lent["model"], str(usable_cores())]
+
+
+@contextmanager
+def running_peer(command: Sequence[str]) -> Iterator[Peer]:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def ask(prompts: Sequence[Sequence[int]], count: int) -> list[float]:
+            assert process.stdin and process.stdout
+            print(json.dumps([prompts, count]), file=process.stdin, flush=True)
+            times: list[float] = json.loads(process.stdout.readline())
+            return times
+
+        yield ask

@@ -1,14 +1,10 @@
 """Which of ctransformers' libraries to use, how many threads, and how much cache fits."""
 
-import os
 import shutil
 import sys
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
-from crossfade.sdk import UserError
+from crossfade.sdk import UserError, free_memory
 
 from .header import Header
 
@@ -47,17 +43,6 @@ def choose_library(name: str, gpu_layers: int, type: str) -> str:
     return str(find_library(name))
 
 
-def usable_cores() -> int:
-    """ggml's threads spin while they wait, so one more than can run makes it many times slower."""
-    limits = [psutil.cpu_count(logical=False) or 1]
-    if hasattr(os, "sched_getaffinity"):
-        limits.append(len(os.sched_getaffinity(0)))
-    with suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        limits.append(max(1, quota // period))
-    return min(limits)
-
-
 def cache_size(
     header: Header, weight_bytes: int, on_gpu: bool, context_length: int | None, slots: int | None
 ) -> tuple[int, int]:
@@ -71,7 +56,7 @@ def cache_size(
         raise UserError(f"The load option slots must be at most {_MOST_SLOTS}, not {slots}.")
 
     shared_bytes, copy_bytes = (weight_bytes, 0) if header.mapped else (0, weight_bytes)
-    budget = (psutil.virtual_memory().available - shared_bytes) // 2
+    budget = (free_memory() - shared_bytes) // 2
     if not context_length:
         affordable = (budget // (slots or 2) - copy_bytes) // header.token_bytes // 256 * 256
         context_length = min(longest or _LEAST_CONTEXT, _USUAL_CONTEXT, max(_LEAST_CONTEXT, affordable))

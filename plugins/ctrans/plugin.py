@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from crossfade.sdk import LogitsModel, ModelSpec, UserError
+from crossfade.sdk import LogitsModel, ModelSpec, UserError, usable_cores
 
 from .identify import choose_type, read_header
-from .machine import cache_size, choose_library, usable_cores
+from .machine import cache_size, choose_library
 from .model import Instances
 
 

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import psutil
 import torch
 
-from crossfade.sdk import UserError
+from crossfade.sdk import UserError, free_memory
 
 from .cache import CacheSize, cache_size
 from .rope import longest_context
@@ -54,4 +53,4 @@ def _free_bytes(network: Any) -> int:
     gpus = {weight.device for weight in network.parameters() if weight.device.type == "cuda"}
     if gpus:
         return len(gpus) * min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
-    return psutil.virtual_memory().available
+    return free_memory()

@@ -34,7 +34,9 @@ class Loader:
         name = self._options["tokenizer"] or model.id
         self._read_tokenizer = partial(read_tokenizer, name, tokenizer_folder, trusted)
         # Merged in 16 bits, much of an adapter would be rounded away.
-        self._stored = torch.float32 if sources.adapter else stored_dtype(sources.base)
+        stored = torch.float32 if sources.adapter else stored_dtype(sources.base)
+        exact = self._options["dtype"] == "float32"
+        self._read_widened = partial(read_widened, self._read, stored, exact=exact)
 
     def on_torch(self) -> LogitsModel:
         if (precision := self._options["dtype"]) in ("int8", "int4"):
@@ -81,15 +83,15 @@ class Loader:
 
     def exact_logits(self, token: int) -> ArrayLike:
         """The files are mapped only meanwhile."""
-        return plain_logits(read_widened(self._read, self._stored), [token])[0].numpy()
+        return plain_logits(self._read_widened(), [token])[0].numpy()
 
     @property
     def tokenizer(self) -> HfTokenizer:
-        return self._tokenizers(read_widened(self._read, self._stored))[1]
+        return self._tokenizers(self._read_widened())[1]
 
     @cached_property
     def _widened(self) -> Any:
-        return read_widened(self._read, self._stored)
+        return self._read_widened()
 
     def _finish(self, backend: PackedModel | SerialModel, network: Any) -> LogitsModel:
         backend.tokenizer = self._tokenizers(network)[1]

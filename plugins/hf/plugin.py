@@ -25,7 +25,9 @@ _BITS = {"auto": 8, "int8": 8, "int4": 4, "float32": 32}
 
 def load(model: ModelSpec) -> LogitsModel:
     options, sources = model.options, find_sources(model)
-    tokenizer = model.folder(options["tokenizer"], weights=False) if options["tokenizer"] else sources.tokenizer
+    tokenizer = (
+        model.folder(options["tokenizer"], weights=False) if options["tokenizer"] else sources.tokenizer
+    )
 
     @cache
     def loader() -> "Loader":
@@ -54,7 +56,7 @@ def load(model: ModelSpec) -> LogitsModel:
         backend.context_length, backend.slots, backend.cache_tokens = limits
     else:
         backend = loader().on_converted_layers(store.folder)
-    print(f"{type(backend).__name__} on ONNX Runtime, {bits}-bit weights, {backend.slots} slots, {store.folder}")
+    print(f"{type(backend).__name__} on cpu, {backend.slots} slots, {bits}-bit weights from {store.folder}")
     return backend if bits == 32 else ExactFirstToken(backend, lambda token: loader().exact_logits(token))
 
 

@@ -1,15 +1,11 @@
 """Sizes and opens the cache that all sequences share."""
 
-import os
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import llama_cpp
-import psutil
 
-from crossfade.sdk import UserError
+from crossfade.sdk import UserError, free_memory, usable_cores
 
 from .log import Log
 from .weights import has_state, metadata
@@ -28,7 +24,7 @@ def open_context(weights: Any, options: Mapping[str, Any], log: Log) -> tuple[An
     if slots > (most := llama_cpp.llama_max_parallel_sequences()):
         raise UserError(f"The load option slots must be at most {most}, not {slots}.")
 
-    free = psutil.virtual_memory().available
+    free = free_memory()
     position_bytes = slots * _token_bytes(weights, options["cache_type"])
     on_gpu = llama_cpp.llama_supports_gpu_offload() and options["gpu_layers"] != 0
     if given and not on_gpu and not has_state(weights) and given * position_bytes > free:
@@ -64,7 +60,7 @@ def _settings(length: int, options: Mapping[str, Any]) -> Any:
     # A sliding window must not forget, or a sequence could not be rewound.
     settings.swa_full = True
     settings.n_batch = settings.n_ubatch = _BATCH
-    settings.n_threads = settings.n_threads_batch = options["threads"] or _usable_cores()
+    settings.n_threads = settings.n_threads_batch = options["threads"] or usable_cores()
     settings.type_k = settings.type_v = getattr(llama_cpp, f"GGML_TYPE_{options['cache_type'].upper()}")
     flash = {"auto": "AUTO", "on": "ENABLED", "off": "DISABLED"}[options["flash_attention"]]
     settings.flash_attn_type = getattr(llama_cpp, f"LLAMA_FLASH_ATTN_TYPE_{flash}")
@@ -78,14 +74,3 @@ def _token_bytes(weights: Any, cache_type: str) -> float:
     cached_heads = max(1, llama_cpp.llama_model_n_head_kv(weights))
     layers: int = llama_cpp.llama_model_n_layer(weights)
     return float(2 * layers * cached_heads * width * dict(_CACHE_BYTES)[cache_type])
-
-
-def _usable_cores() -> int:
-    cores = psutil.cpu_count(logical=False) or 1
-    if hasattr(os, "sched_getaffinity"):
-        cores = min(cores, len(os.sched_getaffinity(0)))
-    # A container sees all of its host's cores, and threads beyond its quota hold up the others.
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, max(1, int(quota) // int(period)))
-    return cores

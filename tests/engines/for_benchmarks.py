@@ -1,8 +1,10 @@
 """Lends an engine from the tests' cache to a benchmark.
 
 python for_benchmarks.py ID HOME MODEL [--install] [--gpu]
+python for_benchmarks.py peer PRECISION MODEL [--install]
 
 It makes the plugin usable from HOME, and prints how to load the model as JSON: null if it is not installed.
+For `peer` it prints llama.cpp's interpreter and the converted model.
 """
 
 import json
@@ -37,5 +39,14 @@ def lend(id, home, model, *flags):
     return {"model": model, "options": rig.options, "variables": variables}
 
 
+def lend_peer(_, precision, model, *flags):
+    if not (ggml_environment.installed("llamacpp") or "--install" in flags):
+        return None
+    return {
+        "python": str(ggml_environment.python_of("llamacpp")),
+        "model": str(converted(model, "gguf", precision)),
+    }
+
+
 if __name__ == "__main__":
-    print(json.dumps(lend(*sys.argv[1:])))
+    print(json.dumps((lend_peer if sys.argv[1] == "peer" else lend)(*sys.argv[1:])))

@@ -1,13 +1,15 @@
 """Converts Hugging Face models to the files that ctransformers and llama.cpp read.
 
-cd tests; python -m engines.ggml_convert MODEL gguf|gguf-2023|gpt2 f32|f16|q8_0
+cd tests; python -m engines.ggml_convert MODEL gguf|gguf-2023|gpt2 f32|f16|q8_0|q4_k_m
 """
 
 import json
 import os
 import re
+import subprocess
 import sys
 
+from engines.ggml_environment import python_of
 from engines.ggml_write import FILE_TYPES, byte_characters, stored, write_bin, write_gguf
 from engines.harness import CACHE
 
@@ -25,6 +27,12 @@ _LLAMA_NAMES = {
     **{f"mlp.{part}_proj": f"ffn_{part}" for part in ("gate", "up", "down")},
 }
 _NORMAL, _CONTROL = 1, 3
+_TO_Q4_K_M = """
+import sys, llama_cpp
+settings = llama_cpp.llama_model_quantize_default_params()
+settings.ftype = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M
+sys.exit(llama_cpp.llama_model_quantize(*map(str.encode, sys.argv[1:]), settings))
+"""
 
 
 def folder_of(model):
@@ -114,7 +122,10 @@ def converted(model, kind, precision):
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}.partial")
-        if kind == "gpt2":
+        if precision == "q4_k_m":
+            command = [python_of("llamacpp"), "-c", _TO_Q4_K_M, converted(model, kind, "f16"), partial]
+            subprocess.run(command, check=True, capture_output=True)
+        elif kind == "gpt2":
             gpt2_to_bin(folder_of(model), precision, partial)
         else:
             of_2023 = {"gguf": False, "gguf-2023": True}[kind]

@@ -10,12 +10,14 @@ from torch import Tensor, nn
 from crossfade.sdk import Tokenizer
 
 from .graph import Graph
-from .linear import Linear, multiply
+from .linear import multiply
 from .session import open_session
 from .stand_ins import StoredLinear
 
 #: Prose, code, sums and several languages, so that the usual size of each layer's inputs can be seen.
 CALIBRATION = Path(__file__).with_name("calibration.txt").read_text(encoding="utf-8")
+# An input that is so many times the usual size matters too much for 4 bits.
+_MASSIVE = 8
 
 
 class Converter:
@@ -23,30 +25,32 @@ class Converter:
     def __init__(self, network: Any, tokenizer: Tokenizer, context: int | None, bits: int) -> None:
         self._bits, self._head = bits, network.get_output_embeddings()
         #: What each layer was given. One that text never reaches, as in a vision tower, has none.
-        self.samples: dict[nn.Module, Tensor] = {}
+        self._samples: dict[nn.Module, Tensor] = {}
 
         def keep(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-            rows = inputs[0].reshape(-1, inputs[0].shape[-1])
-            # The first token's inputs are like no other's.
-            self.samples[layer] = rows[len(rows) > 1 :].clone()
+            self._samples[layer] = inputs[0].reshape(-1, inputs[0].shape[-1])
 
         hooks = [x.register_forward_pre_hook(keep) for x in network.modules() if isinstance(x, StoredLinear)]
-        tokens = [*tokenizer.start_token_ids, *tokenizer.encode(CALIBRATION)]
-        network(input_ids=torch.tensor([tokens[: 2 if bits == 32 else min(context or 512, 512)]]), use_cache=False)
+        tokens = [*tokenizer.start_token_ids, *tokenizer.encode(CALIBRATION)][: min(context or 512, 512)]
+        network(input_ids=torch.tensor([tokens[:2] if bits == 32 else tokens]), use_cache=False)
         for hook in hooks:
             hook.remove()
 
     @torch.inference_mode()
     def multiply(self, graph: Graph, x: str, *layers: StoredLinear) -> str:
         """By some layers that take the same input, as one."""
-        weight = torch.cat([layer.matrix for layer in layers])
-        bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
-        # The output layer's rounding goes straight into the scores.
-        bits = max(self._bits, 8) if layers[0] is self._head else self._bits
-        return multiply(graph, x, Linear(weight, bias, self.samples[layers[0]]), bits)
+        sample = self._samples[layers[0]]
+        sizes = sample.norm(dim=1)
+        is_sensitive = layers[0] is self._head or sizes.max() > _MASSIVE * sizes.median()
+        bits = max(self._bits, 8) if is_sensitive else self._bits
+        # The first token's inputs are like no other's.
+        y = multiply(graph, x, torch.cat([layer.matrix for layer in layers]), sample[len(sample) > 1 :], bits)
+        if layers[0].bias is None:
+            return y
+        return graph.node("Add", y, torch.cat([layer.bias for layer in layers]).float())
 
     def write_layers(self, network: Any, folder: Path, progress: Callable[[float], None]) -> None:
-        layers = [(name, layer) for name, layer in network.named_modules() if layer in self.samples]
+        layers = [(name, layer) for name, layer in network.named_modules() if layer in self._samples]
         for done, (name, layer) in enumerate(layers, 1):
             graph = Graph(folder / name)
             graph.save(y=self.multiply(graph, graph.input("x"), layer))

@@ -52,7 +52,9 @@ class _Cache:
 
     def __init__(self, shape: Shape, attentions: Sequence[InferenceSession], room: int) -> None:
         self.room = room
-        self.layers = np.empty((len(attentions), 2, 1, shape.cached_heads, room, shape.head_width), np.float32)
+        self.layers = np.empty(
+            (len(attentions), 2, 1, shape.cached_heads, room, shape.head_width), np.float32
+        )
         self.bindings = [attention.io_binding() for attention in attentions]
         for binding, layer in zip(self.bindings, self.layers, strict=True):
             for name, value in zip(("keys", "values"), map(_view, layer), strict=True):
@@ -92,6 +94,7 @@ class Decoder(LogitsModel):
         attended = np.empty((len(tokens), self._shape.heads * self._shape.head_width), np.float32)
         # Every layer writes over these three, so the rows are bound to their parts once.
         caches, start = [], 0
+        bound: list[OrtValue] = []
         for row in rows:
             part, length = slice(start, start := start + len(row.tokens)), row.start + len(row.tokens)
             caches.append(self._cache(row.slot, row.start, length))
@@ -100,7 +103,8 @@ class Decoder(LogitsModel):
                 "last": _view(np.array([length - 1], np.int32)),
                 "length": _view(np.array(length, np.int32)),
             }
-            caches[-1].inputs = inputs, (output := _view(attended[None, part]))
+            output = _view(attended[None, part])
+            bound += inputs.values()  # A binding does not keep its arrays alive.
             for binding in caches[-1].bindings:
                 binding.bind_ortvalue_output("attended", output)
                 for name, value in inputs.items():
@@ -111,7 +115,9 @@ class Decoder(LogitsModel):
                 attention.run_with_iobinding(cache.bindings[layer])
             if block is not self._blocks[-1]:
                 hidden, qkv[:] = block.run(None, {"hidden": hidden, "attended": attended})
-        logits: Floats = self._blocks[-1].run(None, {"hidden": hidden[scored], "attended": attended[scored]})[0]
+        logits: Floats = self._blocks[-1].run(None, {"hidden": hidden[scored], "attended": attended[scored]})[
+            0
+        ]
         return logits
 
     def _cache(self, slot: int, kept: int, length: int) -> _Cache:

@@ -67,7 +67,11 @@ class Graph:
         with self._data.open("ab") as file:
             file.write(bytes(-file.tell() % _PAGE))
             proto.data_location = TensorProto.EXTERNAL
-            for key, entry in (("location", self._data.name), ("offset", file.tell()), ("length", data.nbytes)):
+            for key, entry in (
+                ("location", self._data.name),
+                ("offset", file.tell()),
+                ("length", data.nbytes),
+            ):
                 proto.external_data.add(key=key, value=str(entry))
             file.write(data.data)
         return name

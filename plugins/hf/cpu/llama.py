@@ -43,7 +43,9 @@ def write_decoder(
         x = norm(graph, hidden, layer.input_layernorm)
         qkv = multiply(graph, x, attention.q_proj, attention.k_proj, attention.v_proj)
         if hasattr(attention, "q_norm"):
-            q, k, v = graph.nodes("Split", graph.node("Reshape", qkv, [0, -1, width]), heads, outputs=3, axis=1)
+            q, k, v = graph.nodes(
+                "Split", graph.node("Reshape", qkv, [0, -1, width]), heads, outputs=3, axis=1
+            )
             q, k = norm(graph, q, attention.q_norm), norm(graph, k, attention.k_norm)
             qkv = graph.node("Flatten", graph.node("Concat", q, k, v, axis=1))
         graph.save(hidden_out=hidden, qkv=qkv)
@@ -80,8 +82,8 @@ def write_decoder(
 
 
 def _attention_kind(attention: Any) -> tuple[bool, int | None]:
-    """Whether it has RoPE, and its window. Mistral's layers take the config's, and the others have their own."""
-    window = getattr(attention.config, "sliding_window", None) if "Mistral" in type(attention).__name__ else None
+    """Whether it has RoPE, and its window, which Mistral keeps in its config."""
+    window = attention.config.sliding_window if attention.config.model_type == "mistral" else None
     return bool(getattr(attention, "use_rope", True)), getattr(attention, "sliding_window", window)
 
 

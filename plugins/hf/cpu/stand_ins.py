@@ -70,10 +70,10 @@ def stored_dtype(folder: Path) -> torch.dtype:
     return {("BF16",): torch.bfloat16, ("F16",): torch.float16}.get(tuple(kinds), torch.float32)
 
 
-def read_widened(read: Callable[[torch.dtype], Any], stored: torch.dtype) -> Any:
+def read_widened(read: Callable[[torch.dtype], Any], stored: torch.dtype, *, exact: bool) -> Any:
     """None for a model with many of its weights outside plain layers, as a mixture of experts has."""
     network = read(stored)
-    if stored != torch.float32 and any(buffer.dtype == stored for buffer in network.buffers()):
+    if exact and stored != torch.float32 and any(buffer.dtype == stored for buffer in network.buffers()):
         # It has worked out some constants in 16 bits, as Gemma does, and float32 would have others.
         del network
         network = read(torch.float32)

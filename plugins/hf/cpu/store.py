@@ -4,7 +4,6 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -13,8 +12,8 @@ from huggingface_hub.constants import HF_ASSETS_CACHE
 from crossfade.sdk import UserError
 
 _ROOT = Path(HF_ASSETS_CACHE) / "crossfade"
-#: Written last. It lists the files that the folder was made from.
-_ORIGIN = "origin.json"
+#: Written last. It lists the files that the folder was made from, and its own.
+_RECORD = "files.json"
 
 
 class Store:
@@ -26,7 +25,7 @@ class Store:
 
     @property
     def is_ready(self) -> bool:
-        return (self.folder / _ORIGIN).exists()
+        return _is_current(self.folder)
 
     @property
     def bytes(self) -> int:
@@ -39,7 +38,9 @@ class Store:
         try:
             _ROOT.mkdir(parents=True, exist_ok=True)
             with FileLock(_ROOT / "lock"):
-                _remove_outdated()
+                for folder in _ROOT.iterdir():
+                    if folder.is_dir() and not _is_current(folder):
+                        shutil.rmtree(folder, ignore_errors=True)
                 if not self.is_ready:
                     self._write(write)
         except OSError as error:
@@ -52,7 +53,8 @@ class Store:
         self.folder.mkdir(exist_ok=True)
         try:
             write(self.folder)
-            (self.folder / _ORIGIN).write_text(json.dumps(self._origin))
+            made = {path.name: path.stat().st_size for path in self.folder.iterdir()}
+            (self.folder / _RECORD).write_text(json.dumps([self._origin, made]))
         except BaseException:
             shutil.rmtree(self.folder, ignore_errors=True)
             raise
@@ -63,11 +65,11 @@ def _describe(paths: Iterable[Path]) -> dict[str, list[int]]:
     return {str(path): [path.stat().st_size, path.stat().st_mtime_ns] for path in files}
 
 
-def _remove_outdated() -> None:
-    """Also what a conversion left when it was killed."""
-    for folder in filter(Path.is_dir, _ROOT.iterdir()):
-        with suppress(OSError, ValueError):
-            origin = json.loads((folder / _ORIGIN).read_bytes())
-            if origin == _describe(map(Path, origin)):
-                continue
-        shutil.rmtree(folder, ignore_errors=True)
+def _is_current(folder: Path) -> bool:
+    """Not once its model has changed or gone, or if its conversion was cut short."""
+    try:
+        origin, made = json.loads((folder / _RECORD).read_bytes())
+        is_whole = all((folder / name).stat().st_size == size for name, size in made.items())
+        return is_whole and bool(origin == _describe(map(Path, origin)))
+    except (OSError, ValueError):
+        return False

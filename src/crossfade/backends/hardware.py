@@ -4,8 +4,7 @@ import os
 import platform
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -13,8 +12,7 @@ from pathlib import Path
 import psutil
 
 from crossfade.backends.manifest import Manifest, Needs
-
-_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from crossfade.sdk.machine import memory_limit, usable_cores
 
 
 @dataclass(frozen=True)
@@ -25,10 +23,7 @@ class Hardware:
 
     @classmethod
     def detect(cls) -> "Hardware":
-        memory = min([psutil.virtual_memory().total, *_container_limits()]) / 1e9
-        cores = psutil.cpu_count(logical=False) or 1
-        if hasattr(os, "sched_getaffinity"):
-            cores = min(cores, len(os.sched_getaffinity(0)))
+        cores, memory = usable_cores(), min(psutil.virtual_memory().total, memory_limit()) / 1e9
         if sys.platform == "darwin" and platform.machine() == "arm64":
             return cls(cores, memory, memory / 2)  # The GPU shares it with everything else.
         return cls(cores, memory, _nvidia_memory_gb("free") if _cuda_is_usable() else 0)
@@ -62,7 +57,7 @@ class Memory:
         if on_gpu and (total := _nvidia_memory_gb("total")):
             return cls(total, _nvidia_memory_gb("free"), on_gpu=True)
         memory = psutil.virtual_memory()
-        most = min([memory.total, *_container_limits()])
+        most = min(memory.total, memory_limit())
         return cls(most / 1e9, min(memory.available, most) / 1e9)
 
     def needed_for(self, weights: Weights) -> float:
@@ -83,13 +78,6 @@ def has_nvidia_gpu() -> bool:
 
 def has_rocm() -> bool:
     return Path("/dev/kfd").exists()
-
-
-def _container_limits() -> Iterator[int]:
-    """In bytes. A small container sees all of its host's memory."""
-    for path in _MEMORY_LIMITS:
-        with suppress(OSError, ValueError):
-            yield int(Path(path).read_bytes())
 
 
 def _cuda_is_usable() -> bool:

@@ -119,6 +119,7 @@ class Manifest(_ModelList):
     api: Annotated[int, AfterValidator(_known_api)]
     name: str = Field(min_length=1)
     description: str = ""
+    version: int = Field(default=1, ge=1)
     requires: tuple[Annotated[str, AfterValidator(_requirement)], ...] = ()
     supports: tuple[Annotated[str, AfterValidator(_setting)], ...] = ()
     files: tuple[str, ...] = ()

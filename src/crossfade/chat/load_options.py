@@ -8,12 +8,14 @@ from crossfade.backends.manifest import Option
 from crossfade.chat.sharing.offers import Offer
 
 _CHECKSUM = "#"
+# No option can have this name.
+_VERSION = "plugin version"
 
 
 def noted_options(model: Model) -> dict[str, str]:
     """Those that are set. Free text may be one of the owner's paths, so only its checksum is kept."""
     options = (model.real if isinstance(model, Offer) else model).options
-    noted = {}
+    noted = {_VERSION: str(_version(model))} if _version(model) > 1 else {}
     for name, option in _declared(model).items():
         value = options.get(name)
         if isinstance(value, str) and not option.choices and value != option.default:
@@ -33,6 +35,14 @@ def differences(then: Mapping[str, str], model: Model) -> list[str]:
             change = "has changed" if is_hidden else f"was {old} and is {new}"
             found.append(f"{option.label or name} {change}")
     return found
+
+
+def was_rounded_otherwise(then: Mapping[str, str], model: Model) -> bool:
+    return then.get(_VERSION, "1") != str(_version(model)) and then.get("dtype") != "float32"
+
+
+def _version(model: Model) -> int:
+    return model.plugin.manifest.version if model.plugin.manifest else 1
 
 
 def _declared(model: Model) -> Mapping[str, Option]:

@@ -229,7 +229,8 @@ class BatchEngine(Engine):
         for branch in sorted(behind, key=lambda branch: len(branch.unread)):
             if len(branch.unread) == 1:
                 plan.append((branch, 1))
-            elif count := min(len(branch.unread), budget):
+            # A prompt's first token alone may cost a model more than many do.
+            elif (count := min(len(branch.unread), budget)) > (budget < self._model.prefill_tokens):
                 plan.append((branch, count))
                 budget -= count
         return plan

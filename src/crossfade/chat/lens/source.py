@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from crossfade.backends.catalog import Model
 from crossfade.chat.chats import Chats
 from crossfade.chat.generation import STEADY_VERSION, Change, Stats
-from crossfade.chat.load_options import differences
+from crossfade.chat.load_options import differences, was_rounded_otherwise
 from crossfade.chat.messages import StoredMessage, history
 from crossfade.chat.models import Models
 from crossfade.chat.orders import MAX_BRANCHES, Recipe
@@ -20,6 +20,7 @@ PROMPT_CHANGED = (
     "The prompt is no longer the one that this reply was written from. An earlier message was edited, "
     "or the context length, the template, which may hold the date, or Crossfade's version has changed."
 )
+OTHER_ROUNDING = "Another version of the backend wrote this reply, and today's rounds numbers differently."
 EARLIER_STEADY = "An earlier steady mode wrote this reply, and today's chooses other tokens."
 
 
@@ -76,10 +77,13 @@ class Source:
         return is_earlier and self.recipe.sampling.mode == "steady" and min(weights) < 0
 
     def other_options(self, model: Model) -> list[str]:
-        """A note, if the model is known to be loaded otherwise than it was for this reply."""
-        then = self.stats.load_options
-        found = "; ".join(differences(then, model)) if then is not None else ""
-        return [f"The model's load options differ from when it wrote this reply: {found}."] if found else []
+        """Notes, if the model is known to be loaded otherwise than it was for this reply."""
+        if (then := self.stats.load_options) is None:
+            return []
+        notes = [OTHER_ROUNDING] if was_rounded_otherwise(then, model) else []
+        if found := "; ".join(differences(then, model)):
+            notes.append(f"The model's load options differ from when it wrote this reply: {found}.")
+        return notes
 
     def model(self, models: Models, *, load: bool) -> Model:
         """The one that wrote it. A load may be a download and push out another, so it must be asked for."""
