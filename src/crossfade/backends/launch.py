@@ -14,6 +14,8 @@ def python_for(plugin: Plugin, module: str, python: Path | None = None) -> tuple
     python = python or plugin.python or Path(sys.executable)
     lent = Path(__file__).parents[1] / "worker" / "path"
     environment = {
+        # On Linux, huge pages for the heap make an engine's weights a little faster to read.
+        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
         **os.environ,
         "CROSSFADE_PLUGIN": str(plugin.folder),
         "PYTHONUTF8": "1",
