@@ -10,7 +10,7 @@ from crossfade.backends.downloads.disk import from_hub_page
 from crossfade.backends.hardware import Hardware, Memory
 from crossfade.chat.inventory import Inventory
 from crossfade.chat.visitors import OWNER
-from crossfade.sdk import UserError
+from crossfade.sdk import UserError, free_memory
 
 HEAD = "api: 1\nname: Test\n"
 
@@ -120,7 +120,8 @@ def test_load_options_are_typed_and_checked(catalog):
     ("hardware", "expected"),
     [
         (Hardware(2, 2), "135M"),
-        (Hardware(4, 8.5), "360M"),
+        (Hardware(4, 6), "360M"),
+        (Hardware(4, 8.2), "1.7B"),
         (Hardware(1, 25), "360M"),
         (Hardware(2, 25), "1.7B"),
         (Hardware(12, 32), "1.7B"),
@@ -133,11 +134,13 @@ def test_the_default_suits_the_hardware(catalog, hardware, expected):
 
 
 def test_a_container_counts_only_the_memory_that_it_may_use(tmp_path, monkeypatch):
-    monkeypatch.setattr("crossfade.backends.hardware._MEMORY_LIMITS", [tmp_path / "limit", tmp_path / "none"])
-    (tmp_path / "limit").write_text("max\n")
+    monkeypatch.setattr("crossfade.sdk.machine._CGROUP", tmp_path)
+    (tmp_path / "memory.max").write_text("max\n")
     assert Hardware.detect().memory_gb > 0.5
-    (tmp_path / "limit").write_text("500000000\n")
-    assert Hardware.detect().memory_gb == 0.5
+    (tmp_path / "memory.max").write_text("500000000\n")
+    (tmp_path / "cpu.max").write_text("50000 100000\n")
+    assert (Hardware.detect().memory_gb, Hardware.detect().cores) == (0.5, 1)
+    assert free_memory() < 0.5e9
     memory = Memory.detect(on_gpu=False)
     assert memory.free_gb <= memory.total_gb == 0.5
 

@@ -74,7 +74,7 @@ def test_a_whole_model_in_float32_equals_the_plain_forward_pass(tmp_path, kind, 
 
 
 @pytest.mark.parametrize(("dtype", "most"), [("auto", 0.06), ("int8", 0.06), ("int4", 0.5)])
-@pytest.mark.parametrize("kind", ["llama", "gpt2", "falcon", "gemma2", "granitemoehybrid"])
+@pytest.mark.parametrize("kind", ["llama", "gpt2", "falcon", "gemma2", "granitemoehybrid", "mistral3"])
 def test_rounded_models_stay_close_and_are_exact_after_a_first_token(tmp_path, kind, dtype, most):
     config = ARCHITECTURES[kind][1] | {"initializer_range": 0.05} | (WIDE if kind == "llama" else {})
     network, tokens = save_model(tmp_path, kind, **config), list(range(3, 23))
@@ -109,8 +109,7 @@ def test_8_bit_products_do_not_overflow_where_two_of_the_largest_meet(tmp_path):
 
 
 def test_rounding_is_refused_where_it_cannot_work(tmp_path):
-    experts = ARCHITECTURES["qwen3_moe"][1] | {"num_experts": 16}
-    network = save_model(tmp_path, "qwen3_moe", **experts)
+    network = save_model(tmp_path, "qwen3_moe", **ARCHITECTURES["qwen3_moe"][1])
     for dtype in ("int8", "int4"):
         with pytest.raises(UserError, match=f"{dtype} applies to plain linear layers"):
             load(tmp_path, dtype=dtype)
@@ -148,6 +147,9 @@ def test_changed_weights_are_converted_again_and_outdated_folders_are_removed(tm
     check_rows(load(tmp_path), network, {}, {0: (0, 5)})
     [second] = folders()
     assert second != first
+    (tmp_path / "README.md").write_text("A new file.")
+    load(tmp_path)
+    assert len(folders()) == 1
 
 
 @pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 10)])
@@ -158,11 +160,29 @@ def test_a_damaged_folder_is_converted_again(tmp_path, damage):
     check_rows(load(tmp_path), network, {}, {0: (0, 5)})
 
 
-def test_a_folder_that_cannot_be_written_is_named(tmp_path, monkeypatch):
-    save_model(tmp_path, **WIDE)
+def test_without_a_folder_to_write_a_model_runs_on_torch_or_says_why_not(tmp_path, monkeypatch):
+    network = save_model(tmp_path, **WIDE)
     monkeypatch.setattr(store, "_ROOT", tmp_path / "config.json" / "inside")
     with pytest.raises(UserError, match=r"can't be kept in .*inside: .*HF_ASSETS_CACHE"):
-        load(tmp_path)
+        load(tmp_path, dtype="int8")
+    check_rows(load(tmp_path), network, {}, {0: (0, 5)})
+
+
+def test_a_template_that_lies_with_a_processors_files_is_used(tmp_path):
+    save_model(tmp_path, "mistral3", head_dim=8)
+    (tmp_path / "chat_template.json").write_text(json.dumps({"chat_template": "{{ messages[0].content }}!"}))
+    assert load(tmp_path).tokenizer.chat_template == "{{ messages[0].content }}!"
+
+
+@pytest.mark.parametrize("kind", ["gemma2", "gemma4_text"])
+def test_rounding_never_widens_a_16_bit_embedding_table(tmp_path, kind):
+    save_model(tmp_path, kind, dtype=torch.bfloat16, **ARCHITECTURES[kind][1], initializer_range=0.05)
+    model, network = (
+        load(tmp_path, dtype="int8"),
+        AutoModelForCausalLM.from_pretrained(tmp_path, dtype="float32"),
+    )
+    assert loss(model.forward([Row(0, 0, [5, 6, 7])])[0], plain(network, [5, 6, 7])) < 0.1
+    assert model._rounded._network.get_input_embeddings().layer.weight.dtype == torch.bfloat16
 
 
 @pytest.mark.model

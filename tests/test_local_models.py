@@ -8,7 +8,7 @@ from support import TEXT_PLUGIN, generate, order, write_plugin
 
 from crossfade import BUNDLED
 from crossfade.backends.catalog import Catalog
-from crossfade.backends.model_kinds import is_language_model
+from crossfade.backends.model_kinds import is_language_model, is_widened
 from crossfade.chat.inventory import Inventory
 from crossfade.chat.visitors import OWNER, Visitor
 from crossfade.sdk import UserError
@@ -205,3 +205,17 @@ def test_the_classes_of_transformers_that_write_text_are_known(tmp_path):
     for kind in writers + others:
         AutoConfig.for_model(kind, architectures=[classes[kind]]).save_pretrained(tmp_path / kind)
     assert [kind for kind in writers + others if is_language_model(tmp_path / kind)] == writers
+
+
+@pytest.mark.parametrize(
+    ("config", "options", "expected"),
+    [
+        ('{"num_local_experts": 0}', {"dtype": "auto"}, False),
+        ('{"text_config": {"num_experts": 128}}', {"dtype": "auto"}, True),
+        ("{}", {"dtype": "float32"}, True),
+    ],
+)
+def test_only_weights_that_stay_in_float32_count_twice(tmp_path, config, options, expected):
+    (tmp_path / "config.json").write_text(config)
+    assert is_widened(tmp_path, options) == expected
+    assert not is_widened(tmp_path / "config.json", options)

@@ -22,7 +22,8 @@ def imports(folder):
 @pytest.mark.parametrize("folder", ["sdk", "worker"])
 def test_the_workers_side_runs_in_any_plugins_environment(folder):
     packages = {name.partition(".")[0] for name in imports(f"src/crossfade/{folder}")}
-    assert packages - sys.stdlib_module_names <= {"crossfade", "numpy", "jinja2"}
+    # psutil is imported only when a plugin asks about the machine, as the last test here shows.
+    assert packages - sys.stdlib_module_names <= {"crossfade", "numpy", "jinja2", "psutil"}
 
 
 def test_bundled_plugins_use_only_the_public_sdk():
@@ -37,6 +38,7 @@ def test_the_page_imports_nothing_above_the_service():
 @pytest.mark.parametrize(
     ("modules", "absent"),
     [
+        ("crossfade.sdk, crossfade.worker.serve", ["psutil"]),
         ("crossfade.cli", ["gradio", "torch"]),
         ("crossfade.cli, crossfade.web.app, crossfade.ui", ["torch"]),
     ],

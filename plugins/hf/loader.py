@@ -1,6 +1,6 @@
 """The parts of a load that need torch and transformers."""
 
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,9 @@ from crossfade.sdk import LogitsModel, ModelSpec, UserError
 from .cpu.convert import CALIBRATION, Converter, use_layers
 from .cpu.llama import is_llama_style, write_decoder
 from .cpu.saved_tokenizer import SavedTokenizer
-from .cpu.stand_ins import read_widened, stored_dtype
-from .cpu.store import Store
+from .cpu.stand_ins import is_convertible, read_widened, stored_dtype
 from .devices import choose_device, choose_dtype, fit_cache
-from .network import read_network, read_tokenizer
+from .network import read_config, read_network, read_tokenizer
 from .packed import PackedModel
 from .probe import plain_logits
 from .rope import longest_context
@@ -33,10 +32,14 @@ class Loader:
         self._read = partial(read_network, model.id, sources, trusted, self.device)
         name = self._options["tokenizer"] or model.id
         self._read_tokenizer = partial(read_tokenizer, name, tokenizer_folder, trusted)
-        # Merged in 16 bits, much of an adapter would be rounded away.
-        stored = torch.float32 if sources.adapter else stored_dtype(sources.base)
-        exact = self._options["dtype"] == "float32"
-        self._read_widened = partial(read_widened, self._read, stored, exact=exact)
+        config = read_config(model.id, sources.base, trusted)
+        self.can_convert = self.device.type == "cpu" and is_convertible(config)
+        stored = stored_dtype(sources.base)
+        if exact := self._options["dtype"] == "float32":
+            stored = None if sources.adapter else stored  # Merging it would round the adapter.
+        else:
+            stored = stored or config.dtype
+        self._read_widened = partial(read_widened, self._read, stored or torch.float32, exact=exact)
 
     def on_torch(self) -> LogitsModel:
         if (precision := self._options["dtype"]) in ("int8", "int4"):
@@ -52,31 +55,21 @@ class Loader:
         print(f"{type(backend).__name__} on {self.device}, {network.dtype}, {backend.slots} slots")
         return backend
 
-    def convert(self, store: Store, bits: int) -> bool:
-        """False for a model that does not lend itself to it."""
-        self._model.progress("Reading the weights")
-        if (network := self._widened) is None:
-            return False
+    def convert(self, folder: Path, bits: int) -> None:
         progress = partial(self._model.progress, "Converting the weights, which is done only once")
-
-        def write(folder: Path) -> None:
-            progress(0)
-            inner, tokenizer = self._tokenizers(network)
-            context = longest_context(network.config)
-            converter = Converter(network, tokenizer, context, bits)
-            if context and is_llama_style(network):
-                write_decoder(network, folder, context, converter.multiply, progress)
-                SavedTokenizer.write(folder, tokenizer, inner, CALIBRATION)
-                del self._widened  # That unmaps the model's files.
-            else:
-                converter.write_layers(network, folder, progress)
-
-        store.fill(write)
-        return True
+        progress(0)
+        network = self._read_widened()
+        inner, tokenizer = self._tokenizers(network)
+        context = longest_context(network.config)
+        converter = Converter(network, tokenizer, context, bits)
+        if context and is_llama_style(network):
+            write_decoder(network, folder, context, converter.multiply, progress)
+            SavedTokenizer.write(folder, tokenizer, inner, CALIBRATION)
+        else:
+            converter.write_layers(network, folder, progress)
 
     def on_converted_layers(self, folder: Path) -> LogitsModel:
-        network = self._widened
-        del self._widened
+        network = self._read_widened()
         backend = PackedModel.if_exact(network) or SerialModel(network)
         use_layers(network, folder)
         return self._finish(backend, network)
@@ -88,10 +81,6 @@ class Loader:
     @property
     def tokenizer(self) -> HfTokenizer:
         return self._tokenizers(self._read_widened())[1]
-
-    @cached_property
-    def _widened(self) -> Any:
-        return self._read_widened()
 
     def _finish(self, backend: PackedModel | SerialModel, network: Any) -> LogitsModel:
         backend.tokenizer = self._tokenizers(network)[1]

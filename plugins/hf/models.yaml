@@ -11,9 +11,9 @@
   default_on: [{memory_gb: 3.5}]
 - id: HuggingFaceTB/SmolLM2-1.7B-Instruct
   name: SmolLM2 1.7B
-  description: Much better answers. Most CPUs run it with 8-bit weights.
+  description: Much better answers. A CPU runs it with 8-bit weights.
   size_gb: 3.4
-  default_on: [{cores: 2, memory_gb: 11}, {gpu_memory_gb: 5}]
+  default_on: [{cores: 2, memory_gb: 7.5}, {gpu_memory_gb: 5}]
 - id: meta-llama/Llama-3.2-3B-Instruct
   name: Llama 3.2 3B
   description: Gated, so it needs an accepted licence and HF_TOKEN.
@@ -25,7 +25,7 @@
   default_on: [{gpu_memory_gb: 11}]
 - id: allenai/Olmo-3-7B-Instruct
   name: Olmo 3 7B
-  description: Open training data. It has a sliding window, so it takes the slower path.
+  description: Its training data is open.
   size_gb: 14.6
 - id: Qwen/Qwen3-14B
   name: Qwen3 14B

@@ -1,5 +1,6 @@
 """Reads a model with transformers, and says why when it can't."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,7 +25,11 @@ def read_config(name: str, folder: Path, trusted: bool) -> Any:
 
 def read_tokenizer(name: str, folder: Path, trusted: bool) -> Any:
     with _explained(name):
-        return AutoTokenizer.from_pretrained(folder, trust_remote_code=trusted)
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trusted)
+        # A multimodal model may keep its template with its processor's files.
+        if not tokenizer.chat_template and (path := folder / "chat_template.json").exists():
+            tokenizer.chat_template = json.loads(path.read_bytes())["chat_template"]
+        return tokenizer
 
 
 def read_network(name: str, sources: Sources, trusted: bool, device: torch.device, dtype: torch.dtype) -> Any:

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crossfade.sdk import LogitsModel, ModelSpec, free_memory
+from crossfade.sdk import LogitsModel, ModelSpec, UserError, free_memory
 
 from .cache import cache_size
 from .cpu.decoder import Decoder, Shape
@@ -35,13 +35,24 @@ def load(model: ModelSpec) -> LogitsModel:
 
         return Loader(model, sources, tokenizer)
 
-    bits = _BITS.get(options["dtype"])
-    if not bits or not (_is_surely_cpu(options["device"]) or loader().device.type == "cpu"):
-        return loader().on_torch()
-
+    bits = _BITS.get(options["dtype"], 0)
     store = Store(filter(None, [*sources, tokenizer]), bits, options["trust_remote_code"])
-    if not (store.is_ready and Shape.read(store.folder)) and not loader().convert(store, bits):
-        return loader().on_torch()
+    if not (store.is_ready and _is_surely_cpu(options["device"])):
+        if not (bits and loader().can_convert):
+            return loader().on_torch()
+        model.progress("Waiting to convert the weights")
+        try:
+            store.fill(lambda folder: loader().convert(folder, bits))
+        except OSError as error:
+            advice = (
+                f"The converted weights can't be kept in {store.folder.parent}: {error.strerror or error}. "
+                "Mend that, or name another folder in the environment variable HF_ASSETS_CACHE."
+            )
+            if options["dtype"] in ("int8", "int4"):
+                raise UserError(advice) from None
+            print(advice, "Until then the model runs on torch, which is slower.")
+            return loader().on_torch()
+
     model.progress("Reading the converted weights")
     if shape := Shape.read(store.folder):
         limits = cache_size(

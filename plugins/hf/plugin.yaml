@@ -21,7 +21,7 @@ options:
     label: Context length
     type: integer
     min: 32
-    help: "Empty: the model's own, as far as memory allows, up to 32,768."
+    help: "Empty: the model's own, as far as memory allows."
   slots:
     label: Cache slots
     type: integer

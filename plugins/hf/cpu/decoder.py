@@ -93,8 +93,7 @@ class Decoder(LogitsModel):
         hidden, qkv = self._first.run(None, {"tokens": tokens})
         attended = np.empty((len(tokens), self._shape.heads * self._shape.head_width), np.float32)
         # Every layer writes over these three, so the rows are bound to their parts once.
-        caches, start = [], 0
-        bound: list[OrtValue] = []
+        caches, held, start = [], [], 0
         for row in rows:
             part, length = slice(start, start := start + len(row.tokens)), row.start + len(row.tokens)
             caches.append(self._cache(row.slot, row.start, length))
@@ -104,7 +103,7 @@ class Decoder(LogitsModel):
                 "length": _view(np.array(length, np.int32)),
             }
             output = _view(attended[None, part])
-            bound += inputs.values()  # A binding does not keep its arrays alive.
+            held.append(inputs)  # A binding may not keep its arrays alive.
             for binding in caches[-1].bindings:
                 binding.bind_ortvalue_output("attended", output)
                 for name, value in inputs.items():

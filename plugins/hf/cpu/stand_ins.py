@@ -4,6 +4,7 @@ transformers maps the files when it is asked for the dtype that they hold, so th
 whole. It is slow that way, which is enough for converting it and checking it.
 """
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -53,53 +54,52 @@ class StoredEmbedding(StandIn):
         # transformers reads a model's dtype and device off its first parameter.
         self.marker = nn.Parameter(torch.empty(0))
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        rows: Tensor = self.layer(tokens)
+    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        rows: Tensor = self.layer(*args, **kwargs)
         return rows.float()
 
 
-def stored_dtype(folder: Path) -> torch.dtype:
-    """The 16-bit dtype of a model's files if every tensor has the same one, and otherwise float32."""
+def is_convertible(config: Any) -> bool:
+    """A mixture of experts, or a model that is quantized already, keeps its weights outside plain layers."""
+    return not re.search(
+        r'"quantization_config": \{|"\w*experts": ([2-9]|\d\d)', config.to_json_string(False)
+    )
+
+
+def stored_dtype(folder: Path) -> torch.dtype | None:
+    """The 16-bit dtype of a model's files, if every tensor has the same one."""
     kinds = set()
     try:
         for path in folder.glob("*.safetensors"):
             with safe_open(path, "pt") as file:
                 kinds |= {tensor.get_dtype() for tensor in map(file.get_slice, file.keys())}
     except (OSError, SafetensorError):
-        return torch.float32  # transformers will say what is wrong.
-    return {("BF16",): torch.bfloat16, ("F16",): torch.float16}.get(tuple(kinds), torch.float32)
+        return None  # transformers will say what is wrong.
+    return {("BF16",): torch.bfloat16, ("F16",): torch.float16}.get(tuple(kinds))
 
 
 def read_widened(read: Callable[[torch.dtype], Any], stored: torch.dtype, *, exact: bool) -> Any:
-    """None for a model with many of its weights outside plain layers, as a mixture of experts has."""
+    """Unless it has to be `exact`, a few constants and embeddings are worked out in the stored dtype."""
     network = read(stored)
     if exact and stored != torch.float32 and any(buffer.dtype == stored for buffer in network.buffers()):
         # It has worked out some constants in 16 bits, as Gemma does, and float32 would have others.
         del network
         network = read(torch.float32)
-    plain = {name: layer for name, layer in network.named_modules() if _is_plain(layer)}
-    inside = {weight for layer in network.modules() if _is_large(layer) for weight in layer.parameters()}
-    every = {*network.parameters(), *network.buffers()}
-    if sum(weight.numel() for weight in inside) < 0.8 * sum(weight.numel() for weight in every):
-        return None
-    for name, layer in plain.items():
-        network.set_submodule(name, (StoredEmbedding if type(layer) is nn.Embedding else StoredLinear)(layer))
+    for name, layer in list(network.named_modules()):
+        if type(layer) is nn.Embedding or (isinstance(layer, nn.Embedding) and not exact):
+            network.set_submodule(name, StoredEmbedding(layer))
+        elif _is_linear(layer):
+            network.set_submodule(name, StoredLinear(layer))
     nn.Module.to(network, torch.float32)
     network.config.dtype = torch.float32
     return network
 
 
-def _is_large(layer: nn.Module) -> bool:
-    return isinstance(layer, nn.Embedding) or _is_plain(layer)
-
-
 @torch.no_grad()
-def _is_plain(layer: nn.Module) -> bool:
-    if not isinstance(layer, nn.Linear | Conv1D | nn.Embedding) or type(layer.weight) is not nn.Parameter:
-        return False
-    if type(layer) in (nn.Linear, Conv1D, nn.Embedding):
+def _is_linear(layer: nn.Module) -> bool:
+    if type(layer) in (nn.Linear, Conv1D):
         return True
-    if not isinstance(layer, nn.Linear) or not layer.weight.is_floating_point():
+    if not isinstance(layer, nn.Linear):
         return False
     # A subclass, as Falcon has, is plain if it computes the same.
     x = torch.linspace(-1, 1, layer.in_features, dtype=layer.weight.dtype)[None]

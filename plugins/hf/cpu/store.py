@@ -9,19 +9,16 @@ from pathlib import Path
 from filelock import FileLock
 from huggingface_hub.constants import HF_ASSETS_CACHE
 
-from crossfade.sdk import UserError
-
 _ROOT = Path(HF_ASSETS_CACHE) / "crossfade"
-#: Written last. It lists the files that the folder was made from, and its own.
+#: Written last. It lists what the folder was made from, and its own files.
 _RECORD = "files.json"
 
 
 class Store:
     def __init__(self, sources: Iterable[Path], *settings: object) -> None:
         """A change to the model's files, or to the code that converts them, leads to another folder."""
-        folders = [*sources, Path(__file__).parent, Path(__file__).parents[1]]
-        self._origin = _describe(path for folder in folders for path in folder.absolute().iterdir())
-        self.folder = _ROOT / hashlib.sha256(repr((self._origin, settings)).encode()).hexdigest()[:24]
+        self._origin = _describe([*sources, Path(__file__).parent, Path(__file__).parents[1]])
+        self.folder = _ROOT / hashlib.sha256(ascii((self._origin, settings)).encode()).hexdigest()[:24]
 
     @property
     def is_ready(self) -> bool:
@@ -35,19 +32,13 @@ class Store:
         """Unless it is ready, or another process fills it meanwhile."""
         if self.is_ready:
             return
-        try:
-            _ROOT.mkdir(parents=True, exist_ok=True)
-            with FileLock(_ROOT / "lock"):
-                for folder in _ROOT.iterdir():
-                    if folder.is_dir() and not _is_current(folder):
-                        shutil.rmtree(folder, ignore_errors=True)
-                if not self.is_ready:
-                    self._write(write)
-        except OSError as error:
-            raise UserError(
-                f"The converted weights can't be kept in {_ROOT}: {error.strerror or error}. "
-                "Mend that, or name another folder in the environment variable HF_ASSETS_CACHE."
-            ) from None
+        _ROOT.mkdir(parents=True, exist_ok=True)
+        with FileLock(_ROOT / "lock"):
+            for folder in _ROOT.iterdir():
+                if folder.is_dir() and not _is_current(folder):
+                    shutil.rmtree(folder, ignore_errors=True)
+            if not self.is_ready:
+                self._write(write)
 
     def _write(self, write: Callable[[Path], None]) -> None:
         self.folder.mkdir(exist_ok=True)
@@ -60,9 +51,16 @@ class Store:
             raise
 
 
-def _describe(paths: Iterable[Path]) -> dict[str, list[int]]:
-    files = sorted(path for path in paths if path.is_file() and not path.name.startswith("."))
-    return {str(path): [path.stat().st_size, path.stat().st_mtime_ns] for path in files}
+def _describe(folders: Iterable[Path]) -> dict[str, str]:
+    """A checksum of the names, sizes and times of each one's files, and of any shards a level down."""
+    described = {}
+    for folder in map(Path.absolute, folders):
+        paths = sorted([*folder.glob("[!.]*"), *folder.glob("*/*.safetensors"), *folder.glob("*/*.bin")])
+        files = [
+            (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths if path.is_file()
+        ]
+        described[str(folder)] = hashlib.sha256(ascii(files).encode()).hexdigest()
+    return described
 
 
 def _is_current(folder: Path) -> bool:

@@ -39,7 +39,8 @@ class Hardware:
 @dataclass(frozen=True)
 class Weights:
     size_gb: float
-    is_folder: bool = False
+    #: Whether a CPU may hold its 16-bit weights in 32 bits.
+    is_widened: bool = False
     #: The share of the GPUs' memory that the engine takes, whatever the size.
     gpu_share: float = 0
 
@@ -61,8 +62,8 @@ class Memory:
         return cls(most / 1e9, min(memory.available, most) / 1e9)
 
     def needed_for(self, weights: Weights) -> float:
-        """An estimate, with the cache and the engine. A CPU may hold a folder's 16-bit weights in 32 bits."""
-        widened = weights.is_folder and not self.on_gpu and platform.machine() != "arm64"
+        """An estimate, with the cache and the engine."""
+        widened = weights.is_widened and not self.on_gpu and platform.machine() != "arm64"
         estimate = weights.size_gb * (2 if widened else 1) * 1.15 + 0.6
         return max(estimate, weights.gpu_share * self.total_gb * self.on_gpu)
 

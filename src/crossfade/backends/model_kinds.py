@@ -1,6 +1,7 @@
 """Tells language models from whatever else lies among them, by their settings and first bytes."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -38,6 +39,12 @@ def is_language_model(folder: Path) -> bool:
         name.endswith(("ForCausalLM", "LMHeadModel")) or (sees and _MULTIMODAL.fullmatch(name))
         for name in map(str, classes)
     )
+
+
+def is_widened(path: Path, options: Mapping[str, object]) -> bool:
+    """On a CPU a folder's weights are rounded, unless float32 is asked for or it is a mixture of experts."""
+    has_experts = re.search(r"experts': ([2-9]|\d\d)", str(read_json(path / "config.json")))
+    return path.is_dir() and bool(has_experts or options.get("dtype") == "float32")
 
 
 def is_projector(name: str) -> bool:

@@ -15,6 +15,7 @@ from crossfade.backends.catalog import Model
 from crossfade.backends.downloads.disk import size_gb
 from crossfade.backends.hardware import Weights
 from crossfade.backends.launch import load_command, python_for
+from crossfade.backends.model_kinds import is_widened
 from crossfade.backends.process import Process
 from crossfade.sdk import Request, UserError
 from crossfade.sdk._wire import Line
@@ -158,7 +159,7 @@ class Worker:
             async for event in process.lines():
                 if event["event"] == "reserve":
                     path = Path(event["path"])
-                    weights = Weights(size_gb(path), path.is_dir(), event["gpu_share"])
+                    weights = Weights(size_gb(path), is_widened(path, self.model.options), event["gpu_share"])
                     helpers.append(asyncio.create_task(self._send_when_room(process, weights, "proceed")))
                 self._dispatch(event)
         finally:

@@ -1,6 +1,6 @@
 """Every model that the owner could load: where it is, how it is doing, and whether it will fit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -54,7 +54,7 @@ class Inventory:
                 memory = memories[
                     bool(plugin.manifest and memories[True].on_gpu and prefers_gpu(plugin.manifest, options))
                 ]
-                items.append(self._item(plugin, entry, self._path(entry, options.get("revision")), memory))
+                items.append(self._item(plugin, entry, options, memory))
             shelves.append((plugin, items))
         return list({memory.on_gpu: memory for memory in memories.values()}.values()), shelves
 
@@ -68,13 +68,13 @@ class Inventory:
         except FileNotFoundError:
             return ""
 
-    def _item(self, plugin: Plugin, entry: ModelEntry, path: Path | None, memory: Memory) -> Item:
+    def _item(self, plugin: Plugin, entry: ModelEntry, options: Mapping[str, object], memory: Memory) -> Item:
+        path = self._path(entry, options.get("revision"))
         size = disk.size_gb(path) if path else entry.size_gb
         fits: Literal["yes", "alone", "no"] | None = None
         # An adapter's size says nothing of its base model's.
         if size and not (path and model_kinds.is_adapter(path) and not disk.standard_weights(path)):
-            is_folder = path.is_dir() if path else bool(plugin.manifest and plugin.manifest.hub)
-            needed = memory.needed_for(Weights(size, is_folder))
+            needed = memory.needed_for(Weights(size, bool(path and model_kinds.is_widened(path, options))))
             fits = "yes" if needed <= memory.free_gb else "alone" if needed <= memory.total_gb else "no"
         return Item(
             f"{plugin.id}:{entry.id}", entry.name or entry.id, entry.description, size, bool(path), fits

@@ -7,12 +7,14 @@ import math
 import os
 from pathlib import Path
 
+_CGROUP = Path("/sys/fs/cgroup")
+
 
 def usable_cores() -> int:
     """Physical ones, since a second thread on a core only slows an engine down."""
     import psutil
 
-    limits = [psutil.cpu_count(logical=False) or 1]
+    limits = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
     if quota := _cgroup("cpu.max"):
@@ -35,6 +37,6 @@ def free_memory() -> int:
 
 def _cgroup(name: str) -> list[int]:
     try:
-        return [int(word) for word in Path("/sys/fs/cgroup", name).read_bytes().split()]
+        return [int(word) for word in (_CGROUP / name).read_bytes().split()]
     except (OSError, ValueError):  # No limit is written as "max".
         return []
