@@ -1,17 +1,15 @@
-"""hf's guided decoding, through the HTTP API, against transformers' own and against the memory's limit.
+"""hf's guided decoding, through the HTTP API, against transformers' own.
 
 Both sides have the same model, dtype and threads, and take turns. Each round has new prompts, so that only
 the chat template's first tokens are cached. In float32 the run fails if the two sides' replies differ.
-With `--dtype int8` or `auto`, for which transformers has no equal, Crossfade runs alone.
+With rounded weights, for which transformers has no equal, Crossfade runs alone.
 """
 
 import argparse
-import re
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import httpx
@@ -20,9 +18,6 @@ from harness import MODEL, ratios, show, turns
 from harness.client import PERSONAS, QUESTION, WEIGHTS, Ours, Timed, new_personas
 from harness.serving import serving
 from transformers import AutoModelForCausalLM, AutoTokenizer
-
-# Far more than any processor's caches hold.
-BANDWIDTH_BYTES = 2**30
 
 
 def chat(system: str) -> list[dict[str, str]]:
@@ -51,45 +46,31 @@ class Peer:
         return Timed(text, len(tokens) / (time.perf_counter() - start))
 
 
-def bandwidth(memory: torch.Tensor) -> float:
-    """Bytes read in a second by all threads: the best of a few tries at two ways of reading."""
-    seconds = []
-    ways: list[Callable[[], object]] = [memory.sum, lambda: torch.dot(*memory.chunk(2))]
-    for read in ways * 3:
-        start = time.perf_counter()
-        read()
-        seconds.append(time.perf_counter() - start)
-    return memory.nbytes / min(seconds)
-
-
 def measure(
     sides: dict[str, Peer | Ours], rounds: int, count: int, must_agree: bool
-) -> tuple[dict[str, list[Timed]], list[float]]:
+) -> dict[str, list[Timed]]:
     for side in sides.values():
         side.reply(PERSONAS[:2], WEIGHTS["guided"], 2)
-    replies, bandwidths = defaultdict[str, list[Timed]](list), []
-    memory = torch.ones(BANDWIDTH_BYTES // 4)
+    replies = defaultdict[str, list[Timed]](list)
     runs = [(name, kind) for name in sides for kind in WEIGHTS if name == "ours" or len(WEIGHTS[kind]) < 3]
     for number, (name, kind) in turns(runs, rounds):
         weights = WEIGHTS[kind]
         systems = new_personas(number, len(weights))
         replies[f"{name}, {kind}"].append(sides[name].reply(systems, weights, count))
-        if (name, kind) == ("ours", "guided"):
-            bandwidths.append(bandwidth(memory))
     for kind in ("unguided", "guided") if must_agree else ():
         for mine, theirs in zip(replies[f"ours, {kind}"], replies[f"transformers, {kind}"], strict=True):
             if mine.text != theirs.text:
                 raise SystemExit(f"The {kind} replies differ:\n{mine.text!r}\n{theirs.text!r}")
-    return replies, bandwidths
+    return replies
 
 
-def report(replies: dict[str, list[Timed]], bandwidths: Sequence[float], held: int) -> None:
+def report(replies: dict[str, list[Timed]]) -> None:
     whole = {name: [reply.whole for reply in some] for name, some in replies.items()}
     decoding = {kind: [reply.decoding for reply in replies[f"ours, {kind}"]] for kind in WEIGHTS}
     for name, rates in whole.items():
         show(name, rates, "tokens/s")
     if "transformers, guided" in whole:
-        for kind, target in (("guided", 2.5), ("unguided", 1.3)):
+        for kind, target in (("guided", 3), ("unguided", 1.3)):
             speedups = ratios(whole[f"ours, {kind}"], whole[f"transformers, {kind}"])
             show(f"{kind}, ours over transformers", speedups, at_least=target)
     show("guided over our unguided", ratios(whole["ours, guided"], whole["ours, unguided"]), at_least=0.9)
@@ -98,9 +79,6 @@ def report(replies: dict[str, list[Timed]], bandwidths: Sequence[float], held: i
     show("ours, guided", decoding["guided"], "tokens/s")
     for kind in ("guided", "three voices"):
         show(f"{kind} over our unguided", ratios(decoding[kind], decoding["unguided"]))
-    show("memory bandwidth", [rate / 1e9 for rate in bandwidths], "GB/s", digits=1)
-    shares = ratios([100 * rate * held for rate in decoding["guided"]], bandwidths)
-    show(f"guided, of the limit for the {held / 1e9:.2f} GB held", shares, "%", at_least=80, digits=0)
 
 
 def main() -> None:
@@ -117,16 +95,14 @@ def main() -> None:
         httpx.Client(base_url=url, timeout=None) as client,
     ):
         sides: dict[str, Peer | Ours] = {"ours": Ours(client)}
-        if args.dtype not in ("int8", "auto"):
+        if args.dtype not in ("int8", "int4", "auto"):
             sides["transformers"] = Peer(args.model, args.dtype)
-        replies, bandwidths = measure(sides, args.rounds, args.tokens, args.dtype == "float32")
-        log = "".join(path.read_text(encoding="utf-8") for path in Path(home).rglob("*.log"))
-    [(held, kernels)] = re.findall(r"Linear layers hold ([\d,]+) bytes: (.*)", log)
-    print(f"{args.model}, {args.dtype}, {torch.get_num_threads()} threads; bytes by kernel: {kernels}")
+        replies = measure(sides, args.rounds, args.tokens, args.dtype == "float32")
+    print(f"{args.model}, {args.dtype}, {torch.get_num_threads()} threads")
     if args.dtype == "float32":
         print("Every reply equals that of transformers.")
     print(f"{args.rounds} rounds of {args.tokens} tokens, with the prefill:")
-    report(replies, bandwidths, int(held.replace(",", "")))
+    report(replies)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,6 @@ Both parts go through the HTTP API, in float32. The second uses a smaller model,
 import argparse
 import asyncio
 import math
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -17,12 +15,6 @@ from harness.serving import resident, serving
 from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 
-# What any program needs before it can read such a model.
-LIBRARIES = """
-from transformers import AutoTokenizer, LlamaForCausalLM
-import psutil
-print(psutil.Process().memory_info().rss)
-"""
 AT_ONCE, READINGS = 20, 10
 
 
@@ -57,17 +49,17 @@ async def ask(url: str, numbers: range, tokens: int) -> None:
 
 
 def against_the_weights(home: str, model: str) -> None:
-    with serving(home, "--model", model, "--dtype", "float32") as (url, pid):
-        httpx.get(url, timeout=None).raise_for_status()
-        asyncio.run(ask(url, range(4), 16))
-        server, worker = resident(pid)
-    libraries = int(subprocess.check_output([sys.executable, "-P", "-c", LIBRARIES])) / 1e6
+    for _ in range(2):  # The first start may convert the weights.
+        with serving(home, "--model", model, "--dtype", "float32") as (url, pid):
+            httpx.get(url, timeout=None).raise_for_status()
+            asyncio.run(ask(url, range(4), 16))
+            server, worker = resident(pid)
     weights = megabytes_of_weights(model)
     print(f"{model}, after the page and four replies")
-    parts = {"server": server, "worker": worker, "the weights": weights, "torch and transformers": libraries}
+    parts = {"server": server, "worker": worker, "the weights": weights}
     for name, size in parts.items():
         show(name, [size], "MB", digits=0)
-    show("worker less those libraries, over the weights", [(worker - libraries) / weights], at_most=1.25)
+    show("worker over the weights", [worker / weights], at_most=1.25)
 
 
 def growth(home: str, model: str, replies: int) -> None:

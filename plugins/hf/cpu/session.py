@@ -1,5 +1,6 @@
 """Opens a converted graph with ONNX Runtime."""
 
+import os
 from functools import cache
 from pathlib import Path
 
@@ -25,7 +26,8 @@ def open_session(folder: Path, name: str) -> InferenceSession:
 @cache
 def _share_between_sessions() -> None:
     """A model has many, which run one after the other, so one set of threads and buffers serves all."""
-    onnxruntime.set_global_thread_pool_sizes(usable_cores(), 1)
+    wanted = os.environ.get("OMP_NUM_THREADS", "")  # As torch takes it.
+    onnxruntime.set_global_thread_pool_sizes(int(wanted) if wanted.isdecimal() else usable_cores(), 1)
     arena = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
     memory = onnxruntime.OrtMemoryInfo("Cpu", arena, 0, onnxruntime.OrtMemType.DEFAULT)
     onnxruntime.create_and_register_allocator(memory, None)
