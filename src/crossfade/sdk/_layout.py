@@ -1,6 +1,7 @@
 """Where a branch's persona and reminder stand among the messages. docs/guidance.md has the reasons."""
 
 import re
+import textwrap
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -31,20 +32,28 @@ class Layout:
         return Layout(self.earlier - bisect_left(ordered, self.earlier), tuple(kept))
 
     def apply(self, history: Sequence[Message], system: str | None, reminder: str) -> list[Message]:
-        messages = dict(enumerate(history))
+        messages, quoted = self._read(history)
         asked = [place for place, message in messages.items() if message.role == "user"]
         at = next((place for place in asked if place >= self.earlier), None)
         if at is not None and at > asked[0]:
             messages[at] = Message("user", _with_persona(history[at].content, system))
             # With no system message, many templates put in a persona of their own.
             system = None if history[0].role == "system" else ""
-        for place in messages.keys() & self.left_out:
-            if code := _paragraphs(*(block[0] for block in _CODE.finditer(history[place].content))):
-                messages[place] = Message("assistant", code)
-            else:
-                del messages[place]
+        system = _paragraphs(system or "", *quoted) if quoted else system
         chat = [*([] if system is None else [Message("system", system)]), *messages.values()]
         return _with_reminder(chat, reminder) if reminder else chat
+
+    def _read(self, history: Sequence[Message]) -> tuple[dict[int, Message], list[str]]:
+        """The messages that stay turns, and the others as quotations, or the model would answer them now."""
+        messages, quoted = dict(enumerate(history)), []
+        for place in sorted(messages.keys() & self.left_out):
+            if code := _paragraphs(*(block[0] for block in _CODE.finditer(history[place].content))):
+                messages[place] = Message("assistant", code)
+                continue
+            del messages[place]
+            if history[place - 1].role == "user" and (question := messages.pop(place - 1, None)):
+                quoted.append(textwrap.indent(question.content, "> ", lambda _: True))
+        return messages, quoted
 
 
 def _with_persona(text: str, system: str | None) -> str:
