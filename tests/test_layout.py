@@ -40,6 +40,7 @@ def read(history, voices, *earlier, mode="steady"):
 
 
 AS_TRAINED = ["Pirate", "Q1", "A1", "Q2"]
+EARLIER = "Earlier, the user wrote:\n\n"
 WITH_THE_MESSAGE = ["", "Q1", "A1", "Q2\n\n[Pirate]"]
 ASSISTANT = "You are a helpful assistant."
 
@@ -58,8 +59,8 @@ ASSISTANT = "You are a helpful assistant."
         (mix("Pirate", 0), mix("Pirate", 2), WITH_THE_MESSAGE),
         (mix("Poet", 2), mix("Pirate", 2), WITH_THE_MESSAGE),
         (mix("Pirate", 4), mix("Pirate"), WITH_THE_MESSAGE),
-        (mix("Pirate", 2), mix(None), ["> Q1", "Q2"]),
-        (mix("Pirate"), mix(ASSISTANT), [f"{ASSISTANT}\n\n> Q1", "Q2"]),
+        (mix("Pirate", 2), mix(None), [f"{EARLIER}Q1", "Q2"]),
+        (mix("Pirate"), mix(ASSISTANT), [f"{ASSISTANT}\n\n{EARLIER}Q1", "Q2"]),
         (mix(ASSISTANT), mix(None), ["", "Q1", "A1", "Q2"]),
         (mix(""), mix(None), ["Q1", "A1", "Q2"]),
         (mix("It is 09:14."), mix("It is 09:15."), ["It is 09:15.", "Q1", "A1", "Q2"]),
@@ -104,8 +105,8 @@ def test_trimming_keeps_the_persona_with_its_message_and_shared_instructions_as_
     def left(dropped):
         return [message.content for message in without_oldest(asked, dropped).messages]
 
-    assert left(0) == ["> Q2", "Shared", "Q1", "A1", "Q3\n\n[P]", "A3", "Q4"]
-    assert left(2) == ["P\n\n> Q2", "Shared", "Q3", "A3", "Q4"]
+    assert left(0) == [f"{EARLIER}Q2", "Shared", "Q1", "A1", "Q3\n\n[P]", "A3", "Q4"]
+    assert left(2) == [f"P\n\n{EARLIER}Q2", "Shared", "Q3", "A3", "Q4"]
     assert left(4) == ["P", "Shared", "Q3", "A3", "Q4"]
     assert left(6) == ["P", "Shared", "Q4"]
 

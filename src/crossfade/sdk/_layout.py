@@ -1,7 +1,6 @@
 """Where a branch's persona and reminder stand among the messages. docs/guidance.md has the reasons."""
 
 import re
-import textwrap
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,8 @@ from crossfade.sdk._message import Message
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 # After a longer persona than this, in characters, the message would be too far back to be answered.
 _LONG_PERSONA = 600
+# In words, since a small model copies any mark of a quotation into its reply.
+_EARLIER = "Earlier, the user wrote:"
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,12 @@ class Layout:
             messages[at] = Message("user", _with_persona(history[at].content, system))
             # With no system message, many templates put in a persona of their own.
             system = None if history[0].role == "system" else ""
-        system = _paragraphs(system or "", *quoted) if quoted else system
+        system = _paragraphs(system or "", _EARLIER, *quoted) if quoted else system
         chat = [*([] if system is None else [Message("system", system)]), *messages.values()]
         return _with_reminder(chat, reminder) if reminder else chat
 
     def _read(self, history: Sequence[Message]) -> tuple[dict[int, Message], list[str]]:
-        """The messages that stay turns, and the others as quotations, or the model would answer them now."""
+        """The messages that stay turns, and the text of those left with no reply, which would get one now."""
         messages, quoted = dict(enumerate(history)), []
         for place in sorted(messages.keys() & self.left_out):
             if code := _paragraphs(*(block[0] for block in _CODE.finditer(history[place].content))):
@@ -52,7 +53,7 @@ class Layout:
                 continue
             del messages[place]
             if history[place - 1].role == "user" and (question := messages.pop(place - 1, None)):
-                quoted.append(textwrap.indent(question.content, "> ", lambda _: True))
+                quoted.append(question.content)
         return messages, quoted
 
 
