@@ -13,9 +13,10 @@ def python_for(plugin: Plugin, module: str, python: Path | None = None) -> tuple
     """The command and the environment that run one of our modules in the plugin's interpreter."""
     python = python or plugin.python or Path(sys.executable)
     lent = Path(__file__).parents[1] / "worker" / "path"
+    on_gpu = plugin.manifest and plugin.manifest.gpu
     environment = {
-        # On Linux, huge pages for the heap make an engine's weights a little faster to read.
-        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+        # On Linux, huge pages for the heap make a CPU engine's weights a little faster to read.
+        **({} if on_gpu else {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}),
         **os.environ,
         "CROSSFADE_PLUGIN": str(plugin.folder),
         "PYTHONUTF8": "1",

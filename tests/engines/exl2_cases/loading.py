@@ -106,7 +106,7 @@ def test_the_tokenizer_follows_every_file_that_describes_it(folder):
 
     tokenizer = load(model).tokenizer
     assert tokenizer.eos_token_ids == {5, 6, tiny.EOS, 258}
-    assert (tokenizer.start_token_ids, tokenizer.chat_template) == ((tiny.BOS,), "B")
+    assert (tokenizer.start_token_ids, tokenizer.chat_template) == ([tiny.BOS], "B")
     assert tokenizer.special_tokens == {"<s>": tiny.BOS, "</s>": tiny.EOS, "<|end|>": 258}
     tokens = tokenizer.encode("語🙂<|end|>")
     assert (len(tokens), tokens[-1], tokenizer.decode(tokens)) == (8, 258, "語🙂")
@@ -114,7 +114,7 @@ def test_the_tokenizer_follows_every_file_that_describes_it(folder):
     (model / "chat_template.jinja").write_text("C")
     (model / "tokenizer_config.json").write_text(json.dumps(settings | {"add_bos_token": False}))
     tokenizer = load(model).tokenizer
-    assert (tokenizer.start_token_ids, tokenizer.chat_template) == ((), "C")
+    assert (tokenizer.start_token_ids, tokenizer.chat_template) == ([], "C")
 
 
 def test_the_library_is_left_its_one_cpu_thread(folder):
