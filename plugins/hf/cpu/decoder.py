@@ -92,10 +92,11 @@ class Decoder(LogitsModel):
         tokens = np.array([token for row in rows for token in row.tokens], np.int64)
         hidden, qkv = self._first.run(None, {"tokens": tokens})
         attended = np.empty((len(tokens), self._shape.heads * self._shape.head_width), np.float32)
-        # Every layer writes over these three, so the rows are bound to their parts once.
+        # Every layer writes over `qkv` and `attended`, so the rows are bound to their parts once.
         caches, held, start = [], [], 0
         for row in rows:
-            part, length = slice(start, start := start + len(row.tokens)), row.start + len(row.tokens)
+            part, length = slice(start, start + len(row.tokens)), row.start + len(row.tokens)
+            start = part.stop
             caches.append(self._cache(row.slot, row.start, length))
             inputs = {
                 "qkv": _view(qkv[None, part]),
@@ -114,9 +115,8 @@ class Decoder(LogitsModel):
                 attention.run_with_iobinding(cache.bindings[layer])
             if block is not self._blocks[-1]:
                 hidden, qkv[:] = block.run(None, {"hidden": hidden, "attended": attended})
-        logits: Floats = self._blocks[-1].run(None, {"hidden": hidden[scored], "attended": attended[scored]})[
-            0
-        ]
+        last = {"hidden": hidden[scored], "attended": attended[scored]}
+        logits: Floats = self._blocks[-1].run(None, last)[0]
         return logits
 
     def _cache(self, slot: int, kept: int, length: int) -> _Cache:
